@@ -32,8 +32,8 @@ const (
 	annotationSigner   = AnnotationPrefix + "signer"
 )
 
-// Chart is what goes into an artifact.
-type Chart struct {
+// ChartContent is what goes into an artifact.
+type ChartContent struct {
 	Metadata *chart.Metadata
 	Archive  []byte
 	// Provenance is the chart's .prov file, if any, and Signer the fingerprint of its key.
@@ -51,7 +51,7 @@ type Artifact struct {
 
 // NewArtifact lays a chart out as `helm push` does, but with no time of
 // creation, and with the chart always the first layer, which Flux relies on.
-func NewArtifact(c Chart) (*Artifact, error) {
+func NewArtifact(c ChartContent) (*Artifact, error) {
 	config, err := json.Marshal(c.Metadata)
 	if err != nil {
 		return nil, err

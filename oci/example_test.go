@@ -16,7 +16,7 @@ func ExampleStore_Push() {
 
 	client := must(oci.NewClient(oci.Options{}))
 	store := must(client.Destination(dir)) // or "oci://registry.example.com/charts"
-	artifact := must(oci.NewArtifact(oci.Chart{
+	artifact := must(oci.NewArtifact(oci.ChartContent{
 		Metadata: &chart.Metadata{Name: "app", Version: "1.0.0"},
 		Archive:  []byte("the bytes of app-1.0.0.tgz"),
 	}))

@@ -35,7 +35,7 @@ func open(opts oci.Options, location string) *oci.Store {
 }
 
 func artifact(name, version, content string) *oci.Artifact {
-	return must(oci.NewArtifact(oci.Chart{Metadata: &chart.Metadata{Name: name, Version: version}, Archive: []byte(name + content)}))
+	return must(oci.NewArtifact(oci.ChartContent{Metadata: &chart.Metadata{Name: name, Version: version}, Archive: []byte(name + content)}))
 }
 
 func pair(version, content string) []*oci.Artifact {
@@ -82,7 +82,7 @@ func eachStore(t *testing.T, test func(*testing.T, *oci.Store)) {
 
 func TestManifestIsHelmsWithoutTheClock(t *testing.T) {
 	server := testserver.Registry(t)
-	push(t, open(plain, server.OCI("m")), oci.PushOptions{}, must(oci.NewArtifact(oci.Chart{
+	push(t, open(plain, server.OCI("m")), oci.PushOptions{}, must(oci.NewArtifact(oci.ChartContent{
 		Metadata: &chart.Metadata{
 			Name: "app", Version: "1.0.0", Description: "An app", Sources: []string{"https://example.com/app"},
 			Maintainers: []*chart.Maintainer{{Name: "Team", Email: "team@example.com"}},
@@ -139,7 +139,7 @@ func TestSameOtherAndForced(t *testing.T) {
 
 func TestSameArchiveUnderAnotherManifest(t *testing.T) {
 	signed := func(signer, provenance string) *oci.Artifact {
-		return must(oci.NewArtifact(oci.Chart{
+		return must(oci.NewArtifact(oci.ChartContent{
 			Metadata: &chart.Metadata{Name: "app", Version: "1.0.0"},
 			Archive:  []byte("app"), Provenance: []byte(provenance), Signer: signer,
 		}))

@@ -25,7 +25,7 @@ func ExamplePackage() {
 		fmt.Println(err)
 		return
 	}
-	for _, chart := range result.Publication.Artifacts() {
+	for _, chart := range result.Publication.Placements() {
 		fmt.Println(chart.Status, chart.Name, chart.Version)
 	}
 	// Output:

@@ -6,7 +6,7 @@ import (
 	"log"
 
 	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
 func ExampleSplit() {

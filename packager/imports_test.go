@@ -11,11 +11,11 @@ import (
 func TestImportsPointOneWay(t *testing.T) {
 	const own = `crdsplit/crdsplit/`
 	for pkg, forbidden := range map[string]string{
-		"./discover":      own + `(oci|internal/transport|packager(/(split|prove|source|mirror))?$)`,
-		"./split":         own + `(oci|internal/transport|packager(/(prove|source|mirror))?$)`,
-		"./prove":         own + `(oci|internal/transport|packager(/(source|mirror))?$)`,
-		"../oci":          own + `packager/(discover|split|prove|manifest|render)`,
-		"../cmd/crdsplit": `helm/v3/pkg/(action|cli|downloader|engine|getter|kube|registry|repo)$|` + own + `internal/test`,
+		"./internal/discover": own + `(oci|internal/transport|packager(/(internal/(split|prove)|source|mirror))?$)`,
+		"./internal/split":    own + `(oci|internal/transport|packager(/(internal/prove|source|mirror))?$)`,
+		"./internal/prove":    own + `(oci|internal/transport|packager(/(internal/split|source|mirror))?$)`,
+		"../oci":              own + `packager`,
+		"../cmd/crdsplit":     `helm/v3/pkg/(action|cli|downloader|engine|getter|kube|registry|repo)$|` + own + `internal/test`,
 	} {
 		imports, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
 		if err != nil {

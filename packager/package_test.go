@@ -130,7 +130,7 @@ func TestPublishedReadsOnlyTheManifests(t *testing.T) {
 		"other APIs":         {app.Digest(), packager.SplitOptions{APIVersions: []string{"a/v1"}}, false},
 		"stripped":           {app.Digest(), packager.SplitOptions{StripDescriptions: true}, false},
 	} {
-		origin, err := pipeline.Origin(source.Chart{Name: "app", Digest: test.digest}, test.opts)
+		origin, err := pipeline.Origin(source.Listing{Name: "app", Digest: test.digest}, test.opts)
 		p.check(err)
 		if pipeline.Current(got, origin) != test.current {
 			t.Errorf("%s: current is not %v", name, test.current)
@@ -140,7 +140,7 @@ func TestPublishedReadsOnlyTheManifests(t *testing.T) {
 
 // Mirrors hold this digest, so changing it would make every one of them split everything again.
 func TestOptionsDigestIsStable(t *testing.T) {
-	origin, err := new(packager.Pipeline).Origin(source.Chart{}, packager.SplitOptions{
+	origin, err := new(packager.Pipeline).Origin(source.Listing{}, packager.SplitOptions{
 		CRDsName: "n", Repository: "r", CRDValues: packager.Values{"b": 1, "a": true}, KubeVersion: "v1.30.0", APIVersions: []string{"y", "x"}, StripDescriptions: true,
 	}, "e")
 	const encoded = `{"crdsName":"n","repository":"r","crdValues":{"a":true,"b":1},"kubeVersion":"1.30.0","apiVersions":["x","y"],"stripDescriptions":true,"extra":["e"]}`

@@ -14,10 +14,11 @@ import (
 
 	"github.com/crdsplit/crdsplit/internal/testchart"
 	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/discover"
-	"github.com/crdsplit/crdsplit/packager/manifest"
-	"github.com/crdsplit/crdsplit/packager/render"
-	"github.com/crdsplit/crdsplit/packager/split"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/split"
 )
 
 func samePair(t *testing.T, want, got *packager.Pair) {
@@ -203,7 +204,11 @@ func TestCompanionRendersCRDsThatExist(t *testing.T) {
 	pair := mustSplit(t, files.Pack(t), packager.SplitOptions{})
 	engine, _ := render.NewEngine(render.Cluster{APIVersions: []string{"one.io/v1"}})
 	for archive, want := range map[*packager.Archive]int{&pair.Parent: 0, pair.Companion: 3} {
-		got, err := discover.Render(t.Context(), engine, testchart.Unpack(t, archive.Data).Load(t), render.Request{
+		chart, err := chartfile.Load(archive.Data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := discover.Render(t.Context(), engine, chart, render.Request{
 			Release: render.Release{Name: "rel", Upgrade: true},
 			Lookup:  func(_, name string) map[string]any { return map[string]any{"metadata": map[string]any{"name": name}} },
 		}, manifest.Whole)

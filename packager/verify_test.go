@@ -10,7 +10,7 @@ import (
 
 	"github.com/crdsplit/crdsplit/internal/testchart"
 	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/prove"
+	"github.com/crdsplit/crdsplit/packager/internal/prove"
 )
 
 func mixedChart() testchart.Files {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/render"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
@@ -193,7 +192,7 @@ func (f *splitFlags) addRendering(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&f.values, "values", "f", nil, "also render with the values in this `file`; they never enter a chart")
 	flags.StringArrayVar(&f.sets, "set", nil, "also render with this `key=value`; it never enters a chart")
-	flags.StringVar(&f.opts.KubeVersion, "kube-version", "", "Kubernetes `version` to render for (default: "+render.DefaultKubeVersion+")")
+	flags.StringVar(&f.opts.KubeVersion, "kube-version", "", "Kubernetes `version` to render for (default: "+packager.DefaultKubeVersion+")")
 	flags.StringSliceVarP(&f.opts.APIVersions, "api-versions", "a", nil, "API `versions` to add to .Capabilities")
 }
 

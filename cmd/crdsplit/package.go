@@ -118,7 +118,7 @@ func printPackage(app *app, result *packager.Result, opts packager.Options) erro
 		app.notice("Note: %s", notice.Message)
 	}
 	return app.print(struct {
-		Upstream source.Chart `json:"upstream"`
+		Upstream source.Listing `json:"upstream"`
 		*packager.Publication
 		Mirrored string                `json:"mirrored,omitempty"`
 		CRDs     []packager.CRD        `json:"crds"`
@@ -162,9 +162,9 @@ func printMoved(w io.Writer, result *packager.Result) {
 
 func printPlaces(w io.Writer, publication *packager.Publication) {
 	var files, pushes [][]string
-	for _, artifact := range publication.Artifacts() {
+	for _, artifact := range publication.Placements() {
 		if artifact.File != "" {
-			files = append(files, []string{outcome(packager.Artifact{File: artifact.File, Signed: artifact.Signed && artifact.Reference == ""}), artifact.File})
+			files = append(files, []string{outcome(packager.Placement{File: artifact.File, Signed: artifact.Signed && artifact.Reference == ""}), artifact.File})
 		}
 		if artifact.Reference != "" {
 			pushes = append(pushes, []string{outcome(*artifact), artifact.Reference, artifact.Digest})
@@ -178,7 +178,7 @@ func printNextSteps(w io.Writer, publication *packager.Publication, plainHTTP bo
 	if companion == nil || parent.File == "" && !strings.HasPrefix(parent.Reference, oci.Scheme) {
 		return
 	}
-	install := func(chart packager.Artifact) string {
+	install := func(chart packager.Placement) string {
 		command := "  helm install " + shell.Word(chart.Name) + " "
 		if !strings.HasPrefix(chart.Reference, oci.Scheme) {
 			return command + shell.Word(chart.File)

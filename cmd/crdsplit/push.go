@@ -70,7 +70,7 @@ already has are skipped, and one chart's failure does not stop the others.`,
 
 // pushedChart is one line of the result of push.
 type pushedChart struct {
-	packager.Artifact
+	packager.Placement
 	Error string `json:"error,omitempty"`
 }
 
@@ -88,8 +88,8 @@ func runPush(ctx context.Context, app *app, pipeline *packager.Pipeline, dir str
 			charts = append(charts, pushedChart{upload.Publication.Parent, err.Error()})
 			continue
 		}
-		for _, artifact := range upload.Publication.Artifacts() {
-			charts = append(charts, pushedChart{Artifact: *artifact})
+		for _, artifact := range upload.Publication.Placements() {
+			charts = append(charts, pushedChart{Placement: *artifact})
 		}
 	}
 	err = app.print(struct {
@@ -97,7 +97,7 @@ func runPush(ctx context.Context, app *app, pipeline *packager.Pipeline, dir str
 	}{charts}, func(w io.Writer) {
 		rows := [][]string{{"CHART", "VERSION", "RESULT", "DIGEST"}}
 		for _, chart := range charts {
-			rows = append(rows, []string{chart.Name, chart.Version, cmp.Or(outcome(chart.Artifact), "failed"), chart.Digest})
+			rows = append(rows, []string{chart.Name, chart.Version, cmp.Or(outcome(chart.Placement), "failed"), chart.Digest})
 		}
 		table.Write(w, "", rows)
 	})
@@ -118,7 +118,7 @@ func runPush(ctx context.Context, app *app, pipeline *packager.Pipeline, dir str
 }
 
 // outcome is like "pushed" or "unchanged, signed".
-func outcome(artifact packager.Artifact) string {
+func outcome(artifact packager.Placement) string {
 	status := string(artifact.Status)
 	if status == "" && artifact.File != "" {
 		status = "written"

@@ -94,7 +94,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	case !a.started || exitCode(err) == exitUsage:
 		return a.fail(fmt.Sprintf("%s; see `%s --help`", oneLine(err.Error()), cmd.CommandPath()), exitUsage)
 	}
-	return a.fail(err.Error(), exitCode(err))
+	return a.fail(withAdvice(cmd, err), exitCode(err))
 }
 
 // oneLine folds cobra's "Did you mean this?" into the error's line.

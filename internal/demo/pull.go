@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -12,8 +13,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-
-	"github.com/crdsplit/crdsplit/packager/chartfile"
+	"helm.sh/helm/v3/pkg/chart/loader"
 )
 
 // pullAll saves every chart in the registry to dir and prints a table of them.
@@ -74,10 +74,11 @@ func pull(ctx context.Context, tag name.Tag) ([]byte, error) {
 }
 
 func describe(table io.Writer, archive []byte) error {
-	chart, err := chartfile.ReadMetadata(archive)
+	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
 		return err
 	}
+	chart := loaded.Metadata
 	dependsOn := "-"
 	for _, dependency := range chart.Dependencies {
 		if dependency.Name == chart.Name+"-crds" {

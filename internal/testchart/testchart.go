@@ -2,7 +2,12 @@
 package testchart
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,8 +15,6 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
-
-	"github.com/crdsplit/crdsplit/packager/chartfile"
 )
 
 // Files are a chart's files by path.
@@ -86,37 +89,45 @@ func (f Files) Pack(tb testing.TB) []byte {
 	for entry, files := range packed {
 		own[entry+".tgz"] = string(files.Pack(tb))
 	}
-	var list []chartfile.File
+	var archive bytes.Buffer
+	compressor, err := gzip.NewWriterLevel(&archive, gzip.BestSpeed)
+	check(tb, err)
+	writer := tar.NewWriter(compressor)
 	for _, name := range slices.Sorted(maps.Keys(own)) {
-		list = append(list, chartfile.File{Name: name, Data: []byte(own[name])})
+		check(tb, writer.WriteHeader(&tar.Header{Name: "chart/" + name, Mode: 0o644, Size: int64(len(own[name]))}))
+		_, err := io.WriteString(writer, own[name])
+		check(tb, err)
 	}
-	archive, err := chartfile.Pack("chart", list)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return archive
+	check(tb, writer.Close())
+	check(tb, compressor.Close())
+	return archive.Bytes()
 }
 
 // Unpack returns the files of an archive.
 func Unpack(tb testing.TB, archive []byte) Files {
 	tb.Helper()
-	list, err := chartfile.Unpack(archive)
-	if err != nil {
-		tb.Fatal(err)
-	}
+	decompressor, err := gzip.NewReader(bytes.NewReader(archive))
+	check(tb, err)
+	reader := tar.NewReader(decompressor)
 	files := Files{}
-	for _, f := range list {
-		files[f.Name] = string(f.Data)
+	for {
+		header, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			return files
+		}
+		check(tb, err)
+		data, err := io.ReadAll(reader)
+		check(tb, err)
+		if header.Typeflag == tar.TypeReg {
+			_, name, _ := strings.Cut(header.Name, "/")
+			files[name] = string(data)
+		}
 	}
-	return files
 }
 
-// Load returns the chart.
-func (f Files) Load(tb testing.TB) *chartfile.Chart {
+func check(tb testing.TB, err error) {
 	tb.Helper()
-	chart, err := chartfile.Load(f.Pack(tb))
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return chart
 }

@@ -14,7 +14,7 @@ import (
 // job is the work on one upstream version.
 type job struct {
 	recipe *recipe
-	chart  source.Chart
+	chart  source.Listing
 	// outputs has the chart itself, and then the shared charts that are made from it.
 	outputs []*output
 	// gone says that upstream has dropped this locked version. That is a failure
@@ -31,7 +31,7 @@ type output struct {
 	existing *packager.Publication
 }
 
-func (r *run) newJob(recipe *recipe, chart source.Chart) *job {
+func (r *run) newJob(recipe *recipe, chart source.Listing) *job {
 	j := &job{recipe: recipe, chart: chart}
 	add := func(result Result, groups []string) {
 		result.Version, result.Upstream, result.Status = chart.Version, chart.Digest, Planned
@@ -54,7 +54,7 @@ func (r *run) newJob(recipe *recipe, chart source.Chart) *job {
 func (o *output) optionsAt(recipe *recipe, repository string) string {
 	opts := recipe.split
 	opts.Repository = repository
-	origin, _ := new(packager.Pipeline).Origin(source.Chart{Name: recipe.Name}, opts, o.groups...)
+	origin, _ := new(packager.Pipeline).Origin(source.Listing{Name: recipe.Name}, opts, o.groups...)
 	return origin.Options
 }
 

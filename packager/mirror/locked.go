@@ -37,7 +37,7 @@ func (r *run) lockedQueries(recipes []*recipe) ([]query, error) {
 		}
 		best := slices.MaxFunc(candidates, func(a, b *recipe) int { return a.fit(chart) - b.fit(chart) })
 		queries = append(queries, r.query(best, chart.Version, 1))
-		for _, output := range r.newJob(best, source.Chart{Name: chart.Name, Version: chart.Version}).outputs {
+		for _, output := range r.newJob(best, source.Listing{Name: chart.Name, Version: chart.Version}).outputs {
 			record, known := r.lock.charts[keyOf(output.Name, chart.Version)]
 			made[keyOf(output.Name, chart.Version)] = true
 			if !known || record.Options != output.optionsAt(best, record.Repository) {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsplit/crdsplit/packager/manifest"
-	"github.com/crdsplit/crdsplit/packager/split"
+	"github.com/crdsplit/crdsplit/packager/internal/format"
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 )
 
 // Overlap is a CRD that several charts carry.
@@ -90,7 +90,7 @@ func sharedUses(entries []Shared, charts []*Result) []SharedUse {
 			for _, group := range shared.Groups {
 				if chart.Companion != nil && slices.ContainsFunc(sortedKeys(chart.CRDs), func(crd string) bool { return manifest.GroupOf(crd) == group }) {
 					companion := strings.ReplaceAll(chart.Companion.Name, ".", `\.`)
-					member.Set = append(member.Set, companion+".groups."+split.GroupKey(group)+"=false")
+					member.Set = append(member.Set, companion+".groups."+format.GroupKey(group)+"=false")
 				}
 			}
 			if len(member.Set) > 0 {

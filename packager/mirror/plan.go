@@ -58,7 +58,7 @@ func (r *run) plan(ctx context.Context) (jobs []*job, unresolved []*Result, _ er
 		r.pipeline.Sources.Want(q.ref)
 	}
 
-	found, failures := make([][]source.Chart, len(queries)), make([]error, len(queries))
+	found, failures := make([][]source.Listing, len(queries)), make([]error, len(queries))
 	each(queries, requestsAtOnce, func(i int, q query) {
 		found[i], failures[i] = r.pipeline.Sources.Resolve(ctx, q.ref, q.limit)
 	})
@@ -68,7 +68,7 @@ func (r *run) plan(ctx context.Context) (jobs []*job, unresolved []*Result, _ er
 	for i, q := range queries {
 		if r.Locked && errors.Is(failures[i], source.ErrNotFound) {
 			record := r.lock.charts[keyOf(q.recipe.Name, q.ref.Version)]
-			j := r.newJob(q.recipe, source.Chart{Name: record.Name, Version: record.Version, Digest: record.Upstream})
+			j := r.newJob(q.recipe, source.Listing{Name: record.Name, Version: record.Version, Digest: record.Upstream})
 			j.gone, jobs = failures[i], append(jobs, j)
 			continue
 		}

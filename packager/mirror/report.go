@@ -55,8 +55,8 @@ type Result struct {
 	// Upstream is the digest of upstream's archive.
 	Upstream string `json:"upstream,omitempty"`
 	// Parent and Companion say where the charts are, once they are in the mirror.
-	Parent    *packager.Artifact `json:"parent,omitempty"`
-	Companion *packager.Artifact `json:"companion,omitempty"`
+	Parent    *packager.Placement `json:"parent,omitempty"`
+	Companion *packager.Placement `json:"companion,omitempty"`
 	// Replaces is the digest of a copy in the mirror that was made in another way.
 	Replaces string `json:"replaces,omitempty"`
 	// CRDs has the fingerprint of each of the chart's CRDs, by name.
@@ -91,7 +91,7 @@ func (r *Result) finish(publication *packager.Publication, err error) {
 		return
 	}
 	r.Parent, r.Companion, r.CRDs, r.Status = &publication.Parent, publication.Companion, publication.CRDs, Unchanged
-	for _, artifact := range publication.Artifacts() {
+	for _, artifact := range publication.Placements() {
 		if artifact.Status == oci.Replaced {
 			r.Status = Replaced
 		} else if artifact.Status == oci.Pushed && r.Status != Replaced {

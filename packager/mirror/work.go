@@ -56,7 +56,7 @@ func (r *run) announce(ctx context.Context, j *job) {
 	}
 }
 
-func (r *run) fetch(ctx context.Context, j *job, past *history) (*source.Archive, error) {
+func (r *run) fetch(ctx context.Context, j *job, past *history) (*source.Download, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (r *run) fetch(ctx context.Context, j *job, past *history) (*source.Archive
 
 // publish makes and pushes a job's planned outputs. It returns the chart's CRDs
 // if the mirror has gained this version.
-func (r *run) publish(ctx context.Context, j *job, archive *source.Archive, past *history) (published *baseline, err error) {
+func (r *run) publish(ctx context.Context, j *job, archive *source.Download, past *history) (published *baseline, err error) {
 	if j.chart.Digest == "" {
 		j.chart.Digest = archive.Digest
 		r.judge(ctx, j)
@@ -97,7 +97,7 @@ func (r *run) publish(ctx context.Context, j *job, archive *source.Archive, past
 	return published, nil
 }
 
-func (r *run) publishChart(ctx context.Context, j *job, archive *source.Archive, past *history) (*baseline, error) {
+func (r *run) publishChart(ctx context.Context, j *job, archive *source.Download, past *history) (*baseline, error) {
 	var pair *packager.Pair
 	err := r.cores.do(ctx, len(archive.Data), func() (err error) {
 		pair, err = r.pipeline.Split(ctx, archive, j.recipe.split)
@@ -143,7 +143,7 @@ func (r *run) noteChanges(ctx context.Context, j *job, past *history, current *b
 }
 
 func (r *run) push(ctx context.Context, output *output, pair *packager.Pair) error {
-	publication, err := r.pipeline.Publish(ctx, packager.Release{
+	publication, err := r.pipeline.Publish(ctx, packager.PublishRequest{
 		Pair:   pair,
 		Origin: output.origin(),
 		Check:  func(p *packager.Publication) error { return r.checkLocked(output.Name, output.Version, p) },

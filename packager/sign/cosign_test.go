@@ -27,7 +27,7 @@ func TestCosignOnce(t *testing.T) {
 	server := testserver.Registry(t)
 	client := must(oci.NewClient(oci.Options{PlainHTTP: true, Logins: map[string]oci.Login{server.Host: {Username: "me", Password: "secret"}}}))
 	store := must(client.Destination(server.OCI("m")))
-	artifact := must(oci.NewArtifact(oci.Chart{Metadata: &chart.Metadata{Name: "app", Version: "1.0.0"}, Archive: []byte("app")}))
+	artifact := must(oci.NewArtifact(oci.ChartContent{Metadata: &chart.Metadata{Name: "app", Version: "1.0.0"}, Archive: []byte("app")}))
 	digest := must(store.Push(t.Context(), oci.PushOptions{}, artifact))[0].Digest
 	signer := sign.Signer{Cosign: []string{"--key", "my key"}}
 

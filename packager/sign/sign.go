@@ -29,13 +29,13 @@ type Policy struct {
 }
 
 // Verify checks a fetched chart against the policy.
-func (p Policy) Verify(ctx context.Context, sources *source.Client, archive *source.Archive) error {
+func (p Policy) Verify(ctx context.Context, sources *source.Client, archive *source.Download) error {
 	if p.Keyring != "" {
 		ring, err := readKeyring(p.Keyring)
 		if err != nil {
 			return err
 		}
-		provenance, err := sources.Provenance(ctx, archive.Chart)
+		provenance, err := sources.Provenance(ctx, archive.Listing)
 		if errors.Is(err, source.ErrNotFound) {
 			return fmt.Errorf("%w: %s has no provenance file; ask its publisher to sign it, or do not verify it", ErrRejected, archive.Location)
 		} else if err != nil {

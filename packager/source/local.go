@@ -15,14 +15,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/crdsplit/crdsplit/packager/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
 // localChart reads an archive, or packs a chart's folder.
-func localChart(path string) (Chart, error) {
+func localChart(path string) (Listing, error) {
 	data, err := readChart(path)
 	if err != nil {
-		return Chart{}, err
+		return Listing{}, err
 	}
 	chart, err := identified(path, data)
 	chart.Path = path
@@ -120,7 +120,7 @@ func describeArchive(path string) (name string, _ release, _ error) {
 	return chart.Name, release{
 		version: chart.Version,
 		digest:  chart.Digest,
-		resolve: func(context.Context) (Chart, error) { return chart, nil },
+		resolve: func(context.Context) (Listing, error) { return chart, nil },
 	}, err
 }
 
@@ -136,6 +136,6 @@ func describeFolder(path string) (name string, _ release, _ error) {
 	}
 	return metadata.Name, release{
 		version: metadata.Version,
-		resolve: func(context.Context) (Chart, error) { return localChart(path) },
+		resolve: func(context.Context) (Listing, error) { return localChart(path) },
 	}, nil
 }

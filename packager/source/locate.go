@@ -15,7 +15,7 @@ import (
 
 // place is where a Ref points: at one chart, or at a name in a repository.
 type place struct {
-	single func(context.Context) (Chart, error)
+	single func(context.Context) (Listing, error)
 
 	repository repository
 	name       string
@@ -43,13 +43,13 @@ func (c *Client) locate(ref Ref) (place, error) {
 	case strings.HasPrefix(ref.Chart, oci.Scheme):
 		return c.inRegistry(ref.Chart)
 	case isWeb(ref.Chart):
-		return place{single: func(ctx context.Context) (Chart, error) { return c.web.chartAt(ctx, ref.Chart) }}, nil
+		return place{single: func(ctx context.Context) (Listing, error) { return c.web.chartAt(ctx, ref.Chart) }}, nil
 	case strings.Contains(ref.Chart, "://"):
 		return place{}, unknownScheme(ref.Chart)
 	}
 
 	if _, err := os.Stat(ref.Chart); !errors.Is(err, os.ErrNotExist) {
-		return place{single: func(context.Context) (Chart, error) { return localChart(ref.Chart) }}, nil
+		return place{single: func(context.Context) (Listing, error) { return localChart(ref.Chart) }}, nil
 	}
 	prefix, name, ok := strings.Cut(ref.Chart, "/")
 	if filepath.IsAbs(ref.Chart) || strings.HasPrefix(prefix, ".") || strings.HasSuffix(ref.Chart, ".tgz") || strings.Contains(name, "/") {

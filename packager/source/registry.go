@@ -32,7 +32,7 @@ func (c *Client) inRegistry(address string) (place, error) {
 	if tag == "" && digest == "" {
 		return place{repository: r, name: name, where: store.String()}, nil
 	}
-	return place{single: func(ctx context.Context) (Chart, error) {
+	return place{single: func(ctx context.Context) (Listing, error) {
 		if digest == "" {
 			return r.chart(ctx, name, tag)
 		}
@@ -47,12 +47,12 @@ func (c *Client) inRegistry(address string) (place, error) {
 func (r *registry) want(string) {}
 
 // direct finds a version under its own tag, or a manifest by its digest.
-func (r *registry) direct(ctx context.Context, name string, ref Ref) (Chart, error) {
+func (r *registry) direct(ctx context.Context, name string, ref Ref) (Listing, error) {
 	if ref.Version == "" && ref.Digest != "" {
 		return r.chart(ctx, name, ref.Digest)
 	}
 	if _, err := semver.NewVersion(ref.Version); err != nil {
-		return Chart{}, ErrNotFound
+		return Listing{}, ErrNotFound
 	}
 	return r.chart(ctx, name, ref.Version)
 }
@@ -67,17 +67,17 @@ func (r *registry) list(ctx context.Context, name string) ([]release, error) {
 	}
 	releases := make([]release, len(listed))
 	for i, version := range listed {
-		releases[i] = release{version: version, resolve: func(ctx context.Context) (Chart, error) { return r.chart(ctx, name, version) }}
+		releases[i] = release{version: version, resolve: func(ctx context.Context) (Listing, error) { return r.chart(ctx, name, version) }}
 	}
 	return releases, nil
 }
 
-func (r *registry) chart(ctx context.Context, name, reference string) (Chart, error) {
+func (r *registry) chart(ctx context.Context, name, reference string) (Listing, error) {
 	manifest, err := r.store.Lookup(ctx, name, reference)
 	if err != nil {
-		return Chart{}, err
+		return Listing{}, err
 	}
-	chart := Chart{
+	chart := Listing{
 		Digest:     manifest.ChartDigest,
 		Location:   r.store.Reference(name, reference),
 		Manifest:   strings.TrimPrefix(r.store.Reference(name, manifest.Digest), oci.Scheme),
@@ -90,4 +90,4 @@ func (r *registry) chart(ctx context.Context, name, reference string) (Chart, er
 
 // hasManifest reports whether digest names the chart's manifest in a registry,
 // which pins the archive as well as its own digest does.
-func (c Chart) hasManifest(digest string) bool { return strings.HasSuffix(c.Manifest, "@"+digest) }
+func (c Listing) hasManifest(digest string) bool { return strings.HasSuffix(c.Manifest, "@"+digest) }

@@ -71,7 +71,7 @@ func (r *helmRepository) list(ctx context.Context, name string) ([]release, erro
 		releases[i] = release{
 			version: entry.Version,
 			digest:  normalDigest(entry.Digest),
-			resolve: func(ctx context.Context) (Chart, error) { return r.chart(ctx, name, entry) },
+			resolve: func(ctx context.Context) (Listing, error) { return r.chart(ctx, name, entry) },
 		}
 	}
 	return releases, nil
@@ -112,7 +112,7 @@ func (r *helmRepository) fetch(ctx context.Context, read func(io.Reader, map[str
 	return listing, err
 }
 
-func (r *helmRepository) chart(ctx context.Context, name string, entry index.Entry) (Chart, error) {
+func (r *helmRepository) chart(ctx context.Context, name string, entry index.Entry) (Listing, error) {
 	var address string
 	if len(entry.URLs) > 0 {
 		address = entry.URLs[0]
@@ -121,7 +121,7 @@ func (r *helmRepository) chart(ctx context.Context, name string, entry index.Ent
 	if strings.HasPrefix(address, oci.Scheme) {
 		charts, err := r.client.Resolve(ctx, Ref{Chart: address, Version: entry.Version}, 1)
 		if err != nil {
-			return Chart{}, err
+			return Listing{}, err
 		}
 		if listed != "" && !charts[0].hasManifest(listed) {
 			charts[0].Digest = listed
@@ -129,7 +129,7 @@ func (r *helmRepository) chart(ctx context.Context, name string, entry index.Ent
 		return charts[0], nil
 	}
 
-	var chart Chart
+	var chart Listing
 	if u := r.resolveURL(address); u != nil {
 		chart = r.web.chart(u, name+" "+entry.Version)
 	} else {

@@ -17,14 +17,14 @@ import (
 // resolvesAtOnce bounds the manifests of one chart that are asked for together.
 const resolvesAtOnce = 8
 
-func (p place) resolve(ctx context.Context, ref Ref, limit int) ([]Chart, error) {
+func (p place) resolve(ctx context.Context, ref Ref, limit int) ([]Listing, error) {
 	if p.single != nil {
 		return p.resolveSingle(ctx, ref)
 	}
 	// A registry can be asked for a version without listing the others.
 	if registry, ok := p.repository.(*registry); ok {
 		if chart, err := registry.direct(ctx, p.name, ref); !errors.Is(err, ErrNotFound) {
-			return []Chart{chart}, err
+			return []Listing{chart}, err
 		}
 	}
 	releases, err := p.repository.list(ctx, p.name)
@@ -34,7 +34,7 @@ func (p place) resolve(ctx context.Context, ref Ref, limit int) ([]Chart, error)
 	if releases, err = p.choose(releases, ref, limit); err != nil {
 		return nil, err
 	}
-	charts := make([]Chart, len(releases))
+	charts := make([]Listing, len(releases))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(resolvesAtOnce)
 	for i, release := range releases {
@@ -46,16 +46,16 @@ func (p place) resolve(ctx context.Context, ref Ref, limit int) ([]Chart, error)
 	return charts, group.Wait()
 }
 
-func (p place) resolveSingle(ctx context.Context, ref Ref) ([]Chart, error) {
+func (p place) resolveSingle(ctx context.Context, ref Ref) ([]Listing, error) {
 	chart, err := p.single(ctx)
 	if err != nil || ref.Version == "" {
-		return []Chart{chart}, err
+		return []Listing{chart}, err
 	}
 	matches, err := matching([]string{chart.Version}, ref)
 	if err == nil && len(matches) == 0 {
 		err = fmt.Errorf("%s is version %s, not %s; leave the version out", chart.Location, chart.Version, ref.Version)
 	}
-	return []Chart{chart}, err
+	return []Listing{chart}, err
 }
 
 // choose returns the releases that ref admits, newest first.

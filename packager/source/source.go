@@ -17,7 +17,7 @@ import (
 	"github.com/crdsplit/crdsplit/internal/transport"
 	"github.com/crdsplit/crdsplit/internal/versions"
 	"github.com/crdsplit/crdsplit/oci"
-	"github.com/crdsplit/crdsplit/packager/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
 var (
@@ -44,8 +44,8 @@ type Ref struct {
 	Digest string
 }
 
-// Chart is one version of a chart, found but not yet fetched.
-type Chart struct {
+// Listing is one version of a chart, found but not yet fetched.
+type Listing struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	// Digest is that of the archive. It is empty if an index does not give it.
@@ -58,15 +58,15 @@ type Chart struct {
 	Manifest string `json:"-"`
 
 	pinned     bool
-	archive    download
-	provenance download
+	archive    fetchFunc
+	provenance fetchFunc
 }
 
-type download func(context.Context) ([]byte, error)
+type fetchFunc func(context.Context) ([]byte, error)
 
-// Archive is a fetched chart. Its Name, Version and Digest are the archive's own.
-type Archive struct {
-	Chart
+// Download is a fetched chart. Its Name, Version and Digest are the archive's own.
+type Download struct {
+	Listing
 	Data []byte `json:"-"`
 }
 
@@ -103,7 +103,7 @@ type release struct {
 	version string
 	// digest is empty where the list does not give it.
 	digest  string
-	resolve func(context.Context) (Chart, error)
+	resolve func(context.Context) (Listing, error)
 }
 
 // NewClient returns a client. It makes no request.
@@ -142,7 +142,7 @@ func (c *Client) Want(refs ...Ref) {
 // Resolve returns the versions that ref admits, newest first: at least one,
 // and at most limit unless that is 0. An exact version gives one. It downloads
 // no chart, unless ref is the URL of an archive.
-func (c *Client) Resolve(ctx context.Context, ref Ref, limit int) ([]Chart, error) {
+func (c *Client) Resolve(ctx context.Context, ref Ref, limit int) ([]Listing, error) {
 	if ref.Digest != "" {
 		if ref.Digest = normalDigest(ref.Digest); ref.Digest == "" {
 			return nil, errors.New("a digest is sha256: followed by 64 hexadecimal digits")
@@ -164,7 +164,7 @@ func (c *Client) Resolve(ctx context.Context, ref Ref, limit int) ([]Chart, erro
 }
 
 // Fetch downloads a chart that Resolve returned, and checks that it is the one promised.
-func (c *Client) Fetch(ctx context.Context, chart Chart) (*Archive, error) {
+func (c *Client) Fetch(ctx context.Context, chart Listing) (*Download, error) {
 	if chart.archive == nil {
 		return nil, fmt.Errorf("%s %s was not resolved", chart.Name, chart.Version)
 	}
@@ -190,11 +190,11 @@ func (c *Client) Fetch(ctx context.Context, chart Chart) (*Archive, error) {
 			chart.Location, chart.Name, chart.Version, metadata.Name, metadata.Version)
 	}
 	chart.Version, chart.Digest = metadata.Version, got
-	return &Archive{Chart: chart, Data: data}, nil
+	return &Download{Listing: chart, Data: data}, nil
 }
 
 // Load fetches the newest version that ref admits.
-func (c *Client) Load(ctx context.Context, ref Ref) (*Archive, error) {
+func (c *Client) Load(ctx context.Context, ref Ref) (*Download, error) {
 	charts, err := c.Resolve(ctx, ref, 1)
 	if err != nil {
 		return nil, err
@@ -203,7 +203,7 @@ func (c *Client) Load(ctx context.Context, ref Ref) (*Archive, error) {
 }
 
 // Provenance returns the chart's .prov file, or [ErrNotFound].
-func (c *Client) Provenance(ctx context.Context, chart Chart) ([]byte, error) {
+func (c *Client) Provenance(ctx context.Context, chart Listing) ([]byte, error) {
 	if chart.provenance == nil {
 		return nil, fmt.Errorf("the provenance of %s: %w", chart.Location, ErrNotFound)
 	}
@@ -220,12 +220,12 @@ func normalDigest(text string) string {
 }
 
 // identified returns the Chart of an archive that is already at hand.
-func identified(location string, data []byte) (Chart, error) {
+func identified(location string, data []byte) (Listing, error) {
 	metadata, err := chartfile.ReadMetadata(data)
 	if err != nil {
-		return Chart{}, fmt.Errorf("%s: %w", location, err)
+		return Listing{}, fmt.Errorf("%s: %w", location, err)
 	}
-	return Chart{
+	return Listing{
 		Name:     metadata.Name,
 		Version:  metadata.Version,
 		Digest:   digest.FromBytes(data).String(),

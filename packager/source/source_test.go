@@ -53,7 +53,7 @@ func wantError(t *testing.T, err, kind error, part string) {
 	}
 }
 
-func wantLoad(t *testing.T, c *source.Client, ref source.Ref, want testserver.Chart) *source.Archive {
+func wantLoad(t *testing.T, c *source.Client, ref source.Ref, want testserver.Chart) *source.Download {
 	t.Helper()
 	got, err := c.Load(t.Context(), ref)
 	if err != nil {
@@ -84,7 +84,7 @@ func registry(t *testing.T, charts ...testserver.Chart) *testserver.Server {
 	server := testserver.Registry(t)
 	store := must(client().Registries().Destination(server.OCI("m")))
 	for _, c := range charts {
-		artifact := must(oci.NewArtifact(oci.Chart{Metadata: &chart.Metadata{Name: c.Name, Version: c.Version}, Archive: c.Data}))
+		artifact := must(oci.NewArtifact(oci.ChartContent{Metadata: &chart.Metadata{Name: c.Name, Version: c.Version}, Archive: c.Data}))
 		must(store.Push(t.Context(), oci.PushOptions{}, artifact))
 	}
 	server.Forget()
@@ -265,7 +265,7 @@ func TestLoginsStayHome(t *testing.T) {
 
 		_, err := client().Load(t.Context(), source.Ref{Chart: "app", Repo: home.URL + "?token=secret"})
 		wantError(t, err, oci.ErrDenied, "--username")
-		for _, archive := range []*source.Archive{
+		for _, archive := range []*source.Download{
 			wantLoad(t, client(), source.Ref{Chart: "app", Repo: "http://me:secret@" + home.Host + "?token=secret"}, app),
 			wantLoad(t, client(func(o *source.Options) {
 				o.Logins = map[string]oci.Login{home.Host: {Username: "me", Password: "secret"}}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/crdsplit/crdsplit/internal/transport"
 	"github.com/crdsplit/crdsplit/oci"
-	"github.com/crdsplit/crdsplit/packager/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
 // web downloads files, and decides which login each request may carry.
@@ -105,13 +105,13 @@ func (w *web) get(ctx context.Context, u *url.URL, body transport.Body) ([]byte,
 }
 
 // chart returns a Chart whose archive is at u, with its provenance beside it.
-func (w *web) chart(u *url.URL, label string) Chart {
+func (w *web) chart(u *url.URL, label string) Listing {
 	provenance := *u
 	provenance.Path += ".prov"
 	if provenance.RawPath != "" {
 		provenance.RawPath += ".prov"
 	}
-	return Chart{
+	return Listing{
 		Location: shown(u),
 		archive: func(ctx context.Context) ([]byte, error) {
 			return w.get(ctx, u, transport.Body{Name: label, Limit: chartfile.MaxArchiveSize})
@@ -121,15 +121,15 @@ func (w *web) chart(u *url.URL, label string) Chart {
 }
 
 // chartAt downloads an archive, as nothing else tells its name and version.
-func (w *web) chartAt(ctx context.Context, address string) (Chart, error) {
+func (w *web) chartAt(ctx context.Context, address string) (Listing, error) {
 	u, err := parseURL(address)
 	if err != nil {
-		return Chart{}, err
+		return Listing{}, err
 	}
 	remote := w.at(u, oci.Login{}).chart(u, shown(u))
 	data, err := remote.archive(ctx)
 	if err != nil {
-		return Chart{}, err
+		return Listing{}, err
 	}
 	chart, err := identified(remote.Location, data)
 	chart.provenance = remote.provenance

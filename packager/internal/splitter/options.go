@@ -1,0 +1,50 @@
+package splitter
+
+import (
+	"errors"
+	"regexp"
+
+	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/split"
+)
+
+// SplitOptions shape a split. The zero value is ready to use.
+type SplitOptions struct {
+	// CRDsName is the companion's name. Default: the chart's name and "-crds",
+	// or "-split-crds" where upstream already uses that name.
+	CRDsName string
+	// Repository is where the pair will be published, as oci://HOST/PATH. The
+	// parent's dependency and the companion's README name it. Default: none.
+	Repository string
+	// CRDValues are upstream values that choose and shape the companion's own
+	// set of CRDs. They are written into the companion. Default: none, or the
+	// values that turn the CRDs on where upstream ships them all turned off.
+	CRDValues Values
+	// Values are the user's values for the chart. They feed the proof and never
+	// enter a chart.
+	Values Values
+	// KubeVersion is the Kubernetes version that templates see. Default: 1.34.0.
+	KubeVersion string
+	// APIVersions are added to the API versions that templates see.
+	APIVersions []string
+	// StripDescriptions removes the descriptions from the CRDs' schemas.
+	StripDescriptions bool
+}
+
+// The address goes into both charts, so it must hold no login and no query.
+var publicAddress = regexp.MustCompile(`^oci://[^@?\s]+$`)
+
+// Check finds the options that are wrong for any chart. Split calls it.
+func (o SplitOptions) Check() error {
+	if o.Repository != "" && !publicAddress.MatchString(o.Repository) {
+		return errors.New("the repository that the parent names must be oci://HOST/PATH, without a login")
+	}
+	if _, err := render.NewEngine(o.cluster()); err != nil || o.CRDsName == "" {
+		return err
+	}
+	return split.CheckName(o.CRDsName)
+}
+
+func (o SplitOptions) cluster() render.Cluster {
+	return render.Cluster{KubeVersion: o.KubeVersion, APIVersions: o.APIVersions}
+}
