@@ -16,6 +16,8 @@ type Change struct {
 	Effect string `json:"effect,omitempty"`
 	// Rejected is true when the API server refuses to apply the new CRD over the old.
 	Rejected bool `json:"rejected,omitempty"`
+	// LosesData is true when stored objects that use what changed lose values.
+	LosesData bool `json:"losesData,omitempty"`
 }
 
 // Severity says how much care a change needs.
@@ -78,6 +80,7 @@ const (
 var meanings = map[Kind]struct {
 	severity  Severity
 	rejected  bool
+	losesData bool
 	effect    string
 	one, many string
 }{
@@ -88,11 +91,11 @@ var meanings = map[Kind]struct {
 	VersionRemoved:         {severity: Breaking, effect: "Manifests and clients that use this version fail. A cluster that ever stored it rejects the upgrade until it has left status.storedVersions."},
 	VersionUnserved:        {severity: Breaking, effect: "Stored objects stay, but manifests and clients that use this version fail."},
 	NameRemoved:            {severity: Breaking, effect: "Stored objects stay, but scripts and clients that use the old name fail."},
-	ConversionRemoved:      {severity: Breaking, effect: "Objects stored in another version are relabelled, not converted, and lose the fields that differ."},
+	ConversionRemoved:      {severity: Breaking, losesData: true, effect: "Objects stored in another version are relabelled, not converted, and lose the fields that differ."},
 	SubresourceRemoved:     {severity: Breaking, effect: "Stored objects stay, but clients that use the subresource fail."},
 	SelectableFieldRemoved: {severity: Breaking, effect: "Stored objects stay, but lists and watches that select on the field fail."},
-	FieldRemoved:           {severity: Breaking, effect: "Stored values are hidden at once, and lost at each object's next write."},
-	UnknownFieldsPruned:    {severity: Breaking, effect: "Stored fields that the schema does not name are hidden at once, and lost at each object's next write."},
+	FieldRemoved:           {severity: Breaking, losesData: true, effect: "Stored values are hidden at once, and lost at each object's next write."},
+	UnknownFieldsPruned:    {severity: Breaking, losesData: true, effect: "Stored fields that the schema does not name are hidden at once, and lost at each object's next write."},
 	FieldRetyped:           {severity: Breaking, effect: "Stored values of the old type may no longer be read by clients, and manifests that set them are refused."},
 	FieldRequired:          {severity: Breaking, effect: "Stored objects that lack the field stay, but changes next to it, and new objects without it, are refused."},
 	EnumNarrowed:           {severity: Breaking, effect: effectInvalid},

@@ -67,6 +67,18 @@ func (r *Report) Broken() []string {
 	return slices.Compact(names)
 }
 
+// Severe returns the part of the report that loses data or that the API server rejects.
+// Each of its changes is breaking.
+func (r *Report) Severe() *Report {
+	severe := &Report{Old: r.Old, New: r.New, Changes: []Change{}}
+	for _, change := range r.Changes {
+		if change.Rejected || change.LosesData {
+			severe.Changes = append(severe.Changes, change)
+		}
+	}
+	return severe
+}
+
 func (r *Report) with(severity Severity) []Change {
 	return slices.DeleteFunc(slices.Clone(r.Changes), func(c Change) bool { return c.Severity != severity })
 }
@@ -81,7 +93,7 @@ type findings struct {
 func (f findings) add(kind Kind, format string, args ...any) {
 	meaning := meanings[kind]
 	f.report.Changes = append(f.report.Changes, Change{
-		Severity: meaning.severity, Kind: kind, Rejected: meaning.rejected, Effect: meaning.effect,
+		Severity: meaning.severity, Kind: kind, Rejected: meaning.rejected, LosesData: meaning.losesData, Effect: meaning.effect,
 		CRD: f.crd, Version: f.version, Path: f.path, Detail: fmt.Sprintf(format, args...),
 	})
 }
