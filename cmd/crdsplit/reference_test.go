@@ -41,19 +41,33 @@ func TestReference(t *testing.T) {
 // referencePages returns a page for each command, and an index, by file name.
 func referencePages(root *cobra.Command) map[string]string {
 	const generated = "<!-- Generated from the commands' help by `make docs`. -->\n\n"
-	root.InitDefaultCompletionCmd()
 	pages := map[string]string{}
 	var index strings.Builder
 	index.WriteString(generated + "# Command reference\n\n| Command | What it does |\n|---|---|\n")
-	for _, command := range root.Commands() {
-		if command.IsAvailableCommand() {
-			file := command.Name() + ".md"
-			fmt.Fprintf(&index, "| [`%s`](%s) | %s |\n", command.CommandPath(), file, command.Short)
-			pages[file] = generated + "# " + command.CommandPath() + "\n\n" + helpBlock(command)
-		}
+	for _, command := range documented(root) {
+		path := command.CommandPath()
+		file := strings.Join(strings.Fields(path)[1:], "-") + ".md"
+		fmt.Fprintf(&index, "| [`%s`](%s) | %s |\n", path, file, command.Short)
+		pages[file] = generated + "# " + path + "\n\n" + helpBlock(command)
 	}
 	pages["README.md"] = index.String() + "\n" + helpBlock(root)
 	return pages
+}
+
+// documented lists the commands below parent that get a page, each followed by its own subcommands.
+func documented(parent *cobra.Command) []*cobra.Command {
+	// The subcommands of completion are cobra's own, and its page lists them.
+	if parent.Name() == "completion" {
+		return nil
+	}
+	var list []*cobra.Command
+	for _, command := range parent.Commands() {
+		if command.IsAvailableCommand() {
+			list = append(list, command)
+			list = append(list, documented(command)...)
+		}
+	}
+	return list
 }
 
 func helpBlock(command *cobra.Command) string {

@@ -44,19 +44,42 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a check said no, 130 interrupted.
 	root.SetVersionTemplate("crdsplit {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
 	root.PersistentFlags().VarP(&app.output, "output", "o", "`format` of the result: text or json")
-	must(root.RegisterFlagCompletionFunc("output", func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		return formatsOf(cmd), cobra.ShellCompDirectiveNoFileComp
-	}))
-	for _, command := range commands {
-		root.AddCommand(app.adopt(command(app)))
-	}
+	must(root.RegisterFlagCompletionFunc("output", completeFormats))
 	root.Example = app.rename(root.Example)
+	for _, command := range commands {
+		root.AddCommand(command(app))
+	}
+
+	// Cobra would add its own two commands later, when adopt can no longer reach them.
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	for _, command := range root.Commands() {
+		if command.Name() == "help" {
+			command.Args = helpTopic
+			continue
+		}
+		app.adopt(command)
+	}
 	return root
 }
 
-// adopt gives a command what all commands share.
-func (a *app) adopt(cmd *cobra.Command) *cobra.Command {
+func completeFormats(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	return formatsOf(cmd), cobra.ShellCompDirectiveNoFileComp
+}
+
+// adopt gives a command, and each of its subcommands, what all commands share.
+func (a *app) adopt(cmd *cobra.Command) {
 	cmd.Example = a.rename(cmd.Example)
+	for _, subcommand := range cmd.Commands() {
+		a.adopt(subcommand)
+	}
+	if !cmd.Runnable() {
+		// Cobra answers a misspelt subcommand with the help and exit code 0, unless the parent can run.
+		cmd.Args = noSubcommand
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		cmd.DisableFlagsInUseLine = true
+		return
+	}
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := a.output.check(formatsOf(cmd)); err != nil {
@@ -65,7 +88,33 @@ func (a *app) adopt(cmd *cobra.Command) *cobra.Command {
 		a.started = true
 		return run(cmd, args)
 	}
-	return cmd
+}
+
+// noSubcommand refuses the arguments of a command that only groups others. Cobra has already looked for a
+// subcommand of that name.
+func noSubcommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	cmd.SuggestionsMinimumDistance = 2
+	err := fmt.Errorf("unknown command %q for %q", args[0], cmd.CommandPath())
+	return didYouMean(err, cmd.SuggestionsFor(args[0]))
+}
+
+// helpTopic checks that the arguments of `help` name a command.
+func helpTopic(help *cobra.Command, args []string) error {
+	topic, rest, err := help.Root().Find(args)
+	if err != nil {
+		return err
+	}
+	return noSubcommand(topic, rest)
+}
+
+func didYouMean(err error, suggestions []string) error {
+	if len(suggestions) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w (did you mean %s?)", err, strings.Join(suggestions, " or "))
 }
 
 // programName is "helm crdsplit" when Helm runs the program as its plugin.
@@ -117,10 +166,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 			similar = append(similar, "--"+flag.Name)
 		}
 	})
-	if len(similar) == 0 {
-		return err
-	}
-	return fmt.Errorf("%w (did you mean %s?)", err, strings.Join(similar, " or "))
+	return didYouMean(err, similar)
 }
 
 // needs checks that a command got exactly the named arguments.
@@ -132,7 +178,8 @@ func needs(names ...string) cobra.PositionalArgs {
 		case len(args) > len(names) && len(names) == 0:
 			return fmt.Errorf("%s takes no arguments", cmd.Name())
 		case len(args) > len(names):
-			return fmt.Errorf("%s takes only %s, but got %d arguments", cmd.Name(), strings.Join(names, " and "), len(args))
+			wanted := strings.Join(names, " and ")
+			return fmt.Errorf("%s takes only %s, but got %d arguments", cmd.Name(), wanted, len(args))
 		}
 		return nil
 	}
