@@ -187,3 +187,18 @@ func (e *Entry) admits(version string) bool {
 	parsed, versionErr := semver.NewVersion(version)
 	return rangeErr == nil && versionErr == nil && constraint.Check(parsed)
 }
+
+// ParseConfig is [LoadConfig] for a file's text. The path goes into error messages and
+// [Config.Path], and is not read.
+func ParseConfig(path string, text []byte) (*Config, error) {
+	config := &Config{Path: path}
+	lines, err := decode(path, text, config)
+	if err != nil {
+		return nil, err
+	}
+	config.lines = lines
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	return config, nil
+}
