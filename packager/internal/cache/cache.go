@@ -1,0 +1,69 @@
+// Package cache remembers the results of work in bounded memory, so that a process which
+// splits many charts, or many versions of one, does that work once.
+package cache
+
+import "sync"
+
+// Cache is a map that forgets the entries that were not used lately. It is safe for concurrent use.
+//
+// It keeps two generations of entries, each of at most half its size. When the young one is full
+// it becomes the old one, and what was not used since the last such turn is dropped.
+type Cache[K comparable, V any] struct {
+	mutex      sync.Mutex
+	young, old map[K]entry[K, V]
+	youngBytes int
+	maxBytes   int
+}
+
+// An entry holds its key, so that moving it never keeps a caller's equal key alive instead.
+type entry[K comparable, V any] struct {
+	key   K
+	value V
+	bytes int
+}
+
+// entryBytes is roughly what the map itself spends on an entry.
+const entryBytes = 100
+
+// New returns a cache whose entries take at most maxBytes in all.
+func New[K comparable, V any](maxBytes int) *Cache[K, V] {
+	return &Cache[K, V]{young: map[K]entry[K, V]{}, maxBytes: maxBytes}
+}
+
+// Get returns the value of a key, if the cache still has it.
+func (c *Cache[K, V]) Get(key K) (V, bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if found, ok := c.young[key]; ok {
+		return found.value, true
+	}
+	found, ok := c.old[key]
+	if ok {
+		delete(c.old, key)
+		c.add(found)
+	}
+	return found.value, ok
+}
+
+// Put stores a value. The caller says how many bytes the key and the value keep alive.
+// An entry of more than half the cache's size is not stored.
+func (c *Cache[K, V]) Put(key K, value V, bytes int) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.youngBytes -= c.young[key].bytes
+	delete(c.young, key)
+	delete(c.old, key)
+	if bytes+entryBytes <= c.maxBytes/2 {
+		c.add(entry[K, V]{key, value, bytes + entryBytes})
+	}
+}
+
+func (c *Cache[K, V]) add(e entry[K, V]) {
+	if c.youngBytes+e.bytes > c.maxBytes/2 {
+		c.old = c.young
+		c.young = map[K]entry[K, V]{}
+		c.youngBytes = 0
+	}
+	c.young[e.key] = e
+	c.youngBytes += e.bytes
+}

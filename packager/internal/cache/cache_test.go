@@ -1,0 +1,36 @@
+package cache_test
+
+import (
+	"testing"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
+)
+
+func TestKeepsWhatIsUsedWithinItsSize(t *testing.T) {
+	const size, each, entries = 100_000, 1000, 1000
+	c := cache.New[int, int](size)
+	for key := range entries {
+		c.Put(key, -key, each)
+		if _, ok := c.Get(0); !ok {
+			t.Fatalf("the entry in use was dropped after %d others", key)
+		}
+	}
+	kept := 0
+	for key := range entries {
+		if value, ok := c.Get(key); ok && value == -key {
+			kept++
+		}
+	}
+	if kept < 2 || kept*each > size {
+		t.Errorf("kept %d entries of %d bytes", kept, each)
+	}
+}
+
+func TestAnEntryThatIsTooLargeStillReplacesTheOldOne(t *testing.T) {
+	c := cache.New[string, int](1000)
+	c.Put("key", 1, 1)
+	c.Put("key", 2, 1000)
+	if value, ok := c.Get("key"); ok {
+		t.Errorf("got %d", value)
+	}
+}
