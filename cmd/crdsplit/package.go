@@ -1,28 +1,30 @@
 package main
 
 import (
-	"fmt"
-	"io"
-	"maps"
+	"errors"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/crdsplit/crdsplit/internal/shell"
-	"github.com/crdsplit/crdsplit/internal/table"
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
-func init() { register(newPackageCommand) }
+func init() {
+	register(newPackageCommand)
+	registerHints(
+		hint{packager.ErrReplacesUpstream, "destination", "choose another folder with -d"},
+		hint{packager.ErrIndexConflict, "force", "--force replaces it"},
+	)
+}
 
 // packageFlags are the command line of package.
 type packageFlags struct {
-	dir, push  string
-	force      bool
+	// opts holds the flags that need no reading beyond their own.
+	opts       packager.Options
 	source     sourceFlags
 	split      splitFlags
 	sign       signFlags
@@ -39,13 +41,20 @@ and proves that the pair renders what upstream renders. Only then does it write 
 two archives, or push them, the companion first. A chart with nothing to move is
 kept byte for byte.
 
-` + chartHelp,
+` + chartHelp + `
+
+For a folder, --version, --app-version and -u work as in helm package, but the
+folder is not changed.`,
 		Example: `  # Write flux2-2.18.3.tgz and flux2-crds-2.18.3.tgz to out/
   crdsplit package flux2 --repo https://fluxcd-community.github.io/helm-charts --version 2.18.3 -d out
 
   # Push both to a registry, and prove the split with your own values too
   crdsplit package oci://public.ecr.aws/aws-controllers-k8s/s3-chart -f values.yaml \
     --push oci://registry.example.com/charts
+
+  # Release your own chart, with its dependencies, to a Helm repository
+  crdsplit package ./chart -u --version 1.2.0 --app-version v1.2.0 \
+    -d site --index --url https://charts.example.com
 
   # Check upstream's signature, and sign the result
   crdsplit package jetstack/cert-manager --verify --keyring upstream.gpg \
@@ -57,49 +66,98 @@ kept byte for byte.
 				return err
 			}
 			result, err := packager.Package(cmd.Context(), opts)
+			if errors.Is(err, packager.ErrIndexConflict) {
+				return checkFailed(err)
+			}
 			if err != nil {
 				return explainDenial(err, opts.Sources.Logins)
 			}
 			return printPackage(app, result, opts)
 		},
 	}
+	f.add(cmd)
+	return cmd
+}
+
+func (f *packageFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.source.add(cmd)
-	flags.StringVarP(&f.dir, "destination", "d", "", "`folder` for the archives (default: the current one, or none with --push)")
-	flags.StringVar(&f.push, "push", "", "push to this `destination`: oci://HOST/PATH, or an OCI layout folder such as ./mirror")
-	flags.BoolVar(&f.force, "force", false, "replace a different chart under the same tag")
-	flags.StringVar(&f.split.opts.Repository, "dependency-repo", "", "the oci:// `repository` in which the parent looks for its companion (default: the registry of --push)")
+	flags.Lookup("version").Usage += "; for a folder, the version to give it"
+	flags.StringVar(&f.opts.Folder.AppVersion, "app-version", "", "the `appVersion` to give a folder")
+	flags.BoolVarP(&f.opts.Folder.FetchDependencies, "dependency-update", "u", false,
+		"fetch a folder's dependencies, at the versions in Chart.lock if it has one")
+	flags.StringVarP(&f.opts.Dir, "destination", "d", "",
+		"`folder` for the archives (default: the current one, or none with --push)")
+	flags.BoolVar(&f.opts.Index, "index", false, "also list the charts in that folder's index.yaml")
+	flags.StringVar(&f.opts.URL, "url", "", "the `URL` at which the folder of --index is served")
+	flags.StringVar(&f.opts.Push, "push", "",
+		"push to this `destination`: oci://HOST/PATH, or an OCI layout folder such as ./mirror")
+	flags.BoolVar(&f.opts.Force, "force", false, "replace a different chart of the same version")
+	flags.StringVar(&f.split.opts.Repository, "dependency-repo", "",
+		"the `repository` in which the parent looks for its companion (default: --url, or the registry of --push)")
 	f.split.add(cmd)
 	f.sign.add(cmd)
 	f.connection.add(cmd)
 	must(cmd.MarkFlagDirname("destination"))
-	return cmd
 }
 
-func (f *packageFlags) options(app *app, cmd *cobra.Command, chart string) (opts packager.Options, err error) {
-	opts = packager.Options{Chart: f.source.ref(chart), Dir: f.dir, Push: f.push, Force: f.force, Verify: f.sign.policy()}
-	toRegistry := strings.HasPrefix(f.push, oci.Scheme)
+// check refuses flags that cannot be right, alone or together.
+func (f *packageFlags) check(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
 	switch {
-	case cmd.Flags().Changed("push") && !toRegistry && !isPath(f.push):
-		return opts, usageErrorf("--push takes oci://HOST/PATH, or a folder that starts with ./ or /")
-	case strings.Contains(f.dir, "://"):
-		return opts, usageErrorf("-d takes a folder; for a registry use --push")
-	case f.sign.cosignSign != nil && !toRegistry:
-		return opts, usageErrorf("--cosign-sign needs --push oci://HOST/PATH")
+	case given("push") && !f.toRegistry() && !isPath(f.opts.Push):
+		return usageErrorf("--push takes oci://HOST/PATH, or a folder that starts with ./ or /")
+	case strings.Contains(f.opts.Dir, "://"):
+		return usageErrorf("-d takes a folder; for a registry use --push")
+	case given("url") && !f.opts.Index:
+		return usageErrorf("--url needs --index")
+	case f.opts.Index && f.opts.Dir == "":
+		return usageErrorf("--index needs -d, the folder of the Helm repository")
+	case f.sign.cosignSign != nil && !f.toRegistry():
+		return usageErrorf("--cosign-sign needs --push oci://HOST/PATH")
 	case f.connection.passwordStdin && f.sign.passphraseFile == "-":
-		return opts, usageErrorf("--password-stdin and --passphrase-file - cannot both read standard input")
-	case f.push == "" && f.dir == "":
-		opts.Dir = "."
+		return usageErrorf("--password-stdin and --passphrase-file - cannot both read standard input")
 	}
-	loginFor := opts.Chart
-	if toRegistry {
-		loginFor = source.Ref{Repo: f.push}
-	}
-	if opts.Sources, err = f.connection.options(app, loginFor); err != nil {
+	return nil
+}
+
+func (f *packageFlags) toRegistry() bool { return strings.HasPrefix(f.opts.Push, oci.Scheme) }
+
+// isPath keeps a registry's address without its oci:// from becoming a folder.
+func isPath(text string) bool { return strings.HasPrefix(text, ".") || filepath.IsAbs(text) }
+
+// options reads the flags, and the passwords and keys that they name.
+func (f *packageFlags) options(app *app, cmd *cobra.Command, chart string) (opts packager.Options, err error) {
+	if err := f.check(cmd); err != nil {
 		return opts, err
 	}
-	if opts.Signer, err = f.sign.signer(app); err != nil {
+	opts = f.opts
+	opts.Chart = f.source.ref(chart)
+	opts.Verify = f.sign.policy()
+	if opts.Push == "" && opts.Dir == "" {
+		opts.Dir = "."
+	}
+	// As in helm package, a version is given to a folder. A range can only be a check of the version that it has.
+	if _, err := semver.NewVersion(opts.Chart.Version); err == nil && opts.FromFolder() {
+		opts.Folder.Version, opts.Chart.Version = opts.Chart.Version, ""
+	}
+	if err := opts.Check(); errors.Is(err, packager.ErrNotFolder) {
+		return opts, usageErrorf("--app-version and -u need the path of a chart's folder")
+	} else if err != nil {
+		return opts, usageErrorf("%w", err)
+	}
+
+	loginFor := opts.Chart
+	if f.toRegistry() {
+		loginFor = source.Ref{Repo: opts.Push}
+	}
+	opts.Sources, err = f.connection.options(app, loginFor)
+	if err != nil {
+		return opts, err
+	}
+	opts.Signer, err = f.sign.signer(app)
+	if err != nil {
 		return opts, err
 	}
 	if _, ok := terminal(app.stdin); ok {
@@ -107,89 +165,4 @@ func (f *packageFlags) options(app *app, cmd *cobra.Command, chart string) (opts
 	}
 	opts.Split, err = f.split.options()
 	return opts, err
-}
-
-// isPath keeps a registry's address without its oci:// from becoming a folder.
-func isPath(text string) bool { return strings.HasPrefix(text, ".") || filepath.IsAbs(text) }
-
-func printPackage(app *app, result *packager.Result, opts packager.Options) error {
-	pair := result.Pair
-	for _, notice := range pair.Notices {
-		app.notice("Note: %s", notice.Message)
-	}
-	return app.print(struct {
-		Upstream source.Listing `json:"upstream"`
-		*packager.Publication
-		Mirrored string                `json:"mirrored,omitempty"`
-		CRDs     []packager.CRD        `json:"crds"`
-		Notices  []packager.Notice     `json:"notices"`
-		Proof    packager.ProofSummary `json:"proof"`
-	}{
-		result.Upstream, result.Publication, pair.Mirrored,
-		append([]packager.CRD{}, pair.CRDs...), append([]packager.Notice{}, pair.Notices...), pair.Proof,
-	}, func(w io.Writer) {
-		printMoved(w, result)
-		fmt.Fprintln(w)
-		printPlaces(w, result.Publication)
-		printNextSteps(w, result.Publication, opts.Sources.PlainHTTP)
-	})
-}
-
-func printMoved(w io.Writer, result *packager.Result) {
-	upstream, pair := result.Upstream, result.Pair
-	if pair.Mirrored != "" {
-		fmt.Fprintf(w, "Kept %s %s as it is: %s\n", upstream.Name, upstream.Version, pair.Mirrored)
-		return
-	}
-	fmt.Fprintf(w, "Split %s %s: %s moved to %s\n", upstream.Name, upstream.Version, count(len(pair.CRDs), "CRD"), pair.Companion.Metadata.Name)
-	byGroup := map[string][]string{}
-	for _, crd := range pair.CRDs {
-		plural, group, _ := strings.Cut(crd.Name, ".")
-		byGroup[group] = append(byGroup[group], plural)
-	}
-	const shown = 4
-	var rows [][]string
-	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
-		names := strings.Join(byGroup[group], ", ")
-		if more := len(byGroup[group]) - (shown - 1); more > 1 {
-			names = fmt.Sprintf("%s and %d more", strings.Join(byGroup[group][:shown-1], ", "), more)
-		}
-		rows = append(rows, []string{group, names})
-	}
-	table.Write(w, "  ", rows)
-	fmt.Fprintf(w, "Proved against upstream in %s, over %s.\n", count(pair.Proof.Renders, "render"), count(pair.Proof.ValueSets, "value set"))
-}
-
-func printPlaces(w io.Writer, publication *packager.Publication) {
-	var files, pushes [][]string
-	for _, artifact := range publication.Placements() {
-		if artifact.File != "" {
-			files = append(files, []string{outcome(packager.Placement{File: artifact.File, Signed: artifact.Signed && artifact.Reference == ""}), artifact.File})
-		}
-		if artifact.Reference != "" {
-			pushes = append(pushes, []string{outcome(*artifact), artifact.Reference, artifact.Digest})
-		}
-	}
-	table.Write(w, "", slices.Concat(files, pushes))
-}
-
-func printNextSteps(w io.Writer, publication *packager.Publication, plainHTTP bool) {
-	parent, companion := publication.Parent, publication.Companion
-	if companion == nil || parent.File == "" && !strings.HasPrefix(parent.Reference, oci.Scheme) {
-		return
-	}
-	install := func(chart packager.Placement) string {
-		command := "  helm install " + shell.Word(chart.Name) + " "
-		if !strings.HasPrefix(chart.Reference, oci.Scheme) {
-			return command + shell.Word(chart.File)
-		}
-		command += shell.Word(strings.TrimSuffix(chart.Reference, ":"+oci.Tag(chart.Version))) + " --version " + shell.Word(chart.Version)
-		if plainHTTP {
-			command += " --plain-http"
-		}
-		return command
-	}
-	fmt.Fprintf(w, "\nInstall it as you would upstream:\n%s\n", install(parent))
-	fmt.Fprintf(w, "Or give the CRDs a release of their own:\n%s\n%s --set %s\n", install(*companion), install(parent), shell.Word(companion.Name+".enabled=false"))
-	fmt.Fprintf(w, "To move an existing release, follow the README of %s.\n", companion.Name)
 }

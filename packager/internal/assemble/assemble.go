@@ -16,7 +16,7 @@ import (
 var (
 	// ErrStaleLock means that Chart.lock does not pin a dependency as Chart.yaml declares it.
 	ErrStaleLock = errors.New("the lock file is out of date")
-	// ErrOutsideRoot means that a file:// dependency leaves [Options.Root].
+	// ErrOutsideRoot means that a dependency leaves [Options.Root].
 	ErrOutsideRoot = errors.New("the dependency lies outside the chart's source")
 )
 
@@ -31,14 +31,25 @@ type Options struct {
 	Version, AppVersion string
 	// Fetch, if set, has the dependencies vendored.
 	Fetch Fetch
-	// Root, if set, is the folder that file:// dependencies must stay in. Set it for a chart that someone else wrote.
+	// Root, if set, is the folder that file:// dependencies must stay in, and rules out dependencies from Git.
+	// Set it for a chart that someone else wrote.
 	Root string
+	// Check, if set, may refuse the chart's folder, or that of a file:// dependency, before it is read.
+	Check func(dir string) error
 	// Omit lists files to leave out, by their slash-separated paths in the chart.
 	Omit []string
+
+	// depth counts the file:// dependencies that led to this chart.
+	depth int
 }
 
 // Pack returns the archive of the chart in dir. The same files and dependencies give the same bytes.
 func Pack(ctx context.Context, dir string, opts Options) ([]byte, error) {
+	if opts.Check != nil {
+		if err := opts.Check(dir); err != nil {
+			return nil, err
+		}
+	}
 	archive, err := chartfile.PackDir(dir)
 	if err != nil {
 		return nil, err

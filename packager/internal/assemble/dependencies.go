@@ -21,10 +21,6 @@ const (
 	fetchesAtOnce = 8
 )
 
-// depthKey holds, in a context, how many charts are being vendored around this one. It travels in the context
-// because a cycle can also run through Fetch, when that packs a chart from Git.
-type depthKey struct{}
-
 // errCycle is reported once, and not by each chart of the cycle in turn.
 var errCycle = fmt.Errorf("%w: dependencies nest more than %d deep; check that no chart depends on itself",
 	chartfile.ErrLimit, chartfile.MaxDepth)
@@ -42,8 +38,7 @@ func vendor(ctx context.Context, c *chartfile.Chart, dir string, opts Options) e
 	if len(declared) == 0 {
 		return nil
 	}
-	depth, _ := ctx.Value(depthKey{}).(int)
-	if depth > chartfile.MaxDepth {
+	if opts.depth > chartfile.MaxDepth {
 		return errCycle
 	}
 	lock, err := readLock(dir, c.Helm.Metadata.APIVersion)
@@ -53,7 +48,7 @@ func vendor(ctx context.Context, c *chartfile.Chart, dir string, opts Options) e
 
 	r := resolver{dir: dir, present: c.Subcharts, lock: lock, opts: opts}
 	choices := make([]resolved, len(declared))
-	group, ctx := errgroup.WithContext(context.WithValue(ctx, depthKey{}, depth+1))
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(fetchesAtOnce)
 	for i, dependency := range declared {
 		group.Go(func() error {
@@ -117,6 +112,9 @@ func (r resolver) resolve(ctx context.Context, position int, declared *chart.Dep
 	if err != nil {
 		return resolved{}, err
 	}
+	if r.opts.Root != "" && strings.HasPrefix(wanted.Repository, "git+") {
+		return resolved{}, fmt.Errorf("%w: it names a Git repository; publish it, or vendor it", ErrOutsideRoot)
+	}
 	// Helm never replaces an unpacked subchart, which may hold the author's own changes.
 	for _, subchart := range r.present {
 		if subchart.Packed == nil && fits(subchart, wanted) {
@@ -157,7 +155,8 @@ func (r resolver) fromPath(ctx context.Context, declared *chart.Dependency) (res
 	if r.opts.Root != "" && !within(r.opts.Root, dir) {
 		return resolved{}, fmt.Errorf("%w: %s is no folder in it", ErrOutsideRoot, declared.Repository)
 	}
-	archive, err := Pack(ctx, dir, Options{Fetch: r.opts.Fetch, Root: r.opts.Root})
+	nested := Options{Fetch: r.opts.Fetch, Root: r.opts.Root, Check: r.opts.Check, depth: r.opts.depth + 1}
+	archive, err := Pack(ctx, dir, nested)
 	if err != nil {
 		return resolved{}, err
 	}

@@ -1,32 +1,46 @@
 package publisher
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
+	"github.com/crdsplit/crdsplit/packager/internal/repoindex"
 	"github.com/crdsplit/crdsplit/packager/internal/splitter"
 	"github.com/crdsplit/crdsplit/packager/sign"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
+// ErrReplacesUpstream means that the parent would be written over the archive that it was made from.
+var ErrReplacesUpstream = errors.New("the split chart would replace its upstream")
+
 // Options configures [Package]. Only Chart is required.
 type Options struct {
 	// Chart names the upstream chart.
 	Chart source.Ref
+	// Folder changes a chart that is read from its folder. Default: no changes.
+	Folder FolderOptions
 	// Sources holds the connection settings and logins, for the push too.
 	Sources source.Options
 	// Verify says which signatures upstream must have. Default: none.
 	Verify sign.Policy
-	// Split shapes the charts and feeds the proof. Its Repository defaults to
-	// Push, if that is a registry.
+	// Split shapes the charts and feeds the proof. Its Repository defaults to URL, or else to Push if that is a
+	// registry.
 	Split splitter.SplitOptions
 	// Dir, if set, is the folder that gets NAME-VERSION.tgz of each chart.
 	Dir string
+	// Index also lists the charts in the index.yaml of Dir, which makes that folder a Helm repository.
+	Index bool
+	// URL is the address at which that repository is served. Default: the index names the archives relative to itself.
+	URL string
 	// Push, if set, is "oci://HOST/PATH" or an OCI layout folder.
 	Push string
-	// Force replaces a different chart under the same tag.
+	// Force replaces a different chart under the same tag, or under the same version in the index.
 	Force bool
 	// Signer signs both charts. Default: no signatures.
 	Signer sign.Signer
@@ -34,35 +48,38 @@ type Options struct {
 
 // Result is what [Package] did.
 type Result struct {
+	// Upstream is the chart that was split, after the changes of [FolderOptions].
 	Upstream source.Listing
 	// Pair holds the charts and what the split found.
 	Pair *splitter.Pair
 	// Publication says where they went.
 	Publication *Publication
+	// Index is set if the options asked for one.
+	Index *IndexUpdate
+}
+
+// IndexUpdate describes the index.yaml that lists a pair.
+type IndexUpdate struct {
+	File string `json:"file"`
+	// URL is the repository's address, if the options gave one.
+	URL string `json:"url,omitempty"`
+	// Changed is false if the index listed the pair already.
+	Changed bool `json:"changed"`
 }
 
 // Package fetches a chart, verifies it, splits and proves it, and then writes,
 // pushes and signs the result. If a check fails, nothing is written or pushed.
 func Package(ctx context.Context, opts Options) (*Result, error) {
-	sources, err := source.NewClient(opts.Sources)
+	if err := opts.Check(); err != nil {
+		return nil, err
+	}
+	opts.URL = strings.TrimRight(opts.URL, "/")
+	opts.Split.Repository = cmp.Or(opts.Split.Repository, opts.URL)
+	pipeline, err := opts.pipeline()
 	if err != nil {
 		return nil, err
 	}
-	pipeline := Pipeline{Sources: sources, Dir: opts.Dir, Force: opts.Force, Signer: opts.Signer}
-	if opts.Push != "" {
-		if pipeline.Destination, err = sources.Registries().Destination(opts.Push); err != nil {
-			return nil, err
-		}
-	}
-	if err := opts.Signer.Check(pipeline.Destination); err != nil {
-		return nil, err
-	}
-
-	charts, err := sources.Resolve(ctx, opts.Chart, 1)
-	if err != nil {
-		return nil, err
-	}
-	upstream, err := pipeline.Fetch(ctx, charts[0], opts.Verify)
+	upstream, err := loadUpstream(ctx, pipeline, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -77,11 +94,70 @@ func Package(ctx context.Context, opts Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	publication, err := pipeline.Publish(ctx, PublishRequest{Pair: pair, Origin: origin})
+
+	result := &Result{Upstream: upstream.Listing, Pair: pair}
+	publish := func() (err error) {
+		result.Publication, err = pipeline.Publish(ctx, PublishRequest{Pair: pair, Origin: origin})
+		return err
+	}
+	if opts.Index {
+		result.Index, err = updateIndex(pair, opts, publish)
+	} else {
+		err = publish()
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &Result{Upstream: upstream.Listing, Pair: pair, Publication: publication}, nil
+	return result, nil
+}
+
+// Check finds the options that are wrong whatever the chart holds. Package calls it.
+func (o Options) Check() error {
+	isWeb := strings.HasPrefix(o.URL, "https://") || strings.HasPrefix(o.URL, "http://")
+	switch {
+	case o.Index && o.Dir == "":
+		return errors.New("an index needs a folder for the archives")
+	case o.URL != "" && !o.Index:
+		return errors.New("a repository's URL needs an index")
+	case o.URL != "" && (!isWeb || splitter.SplitOptions{Repository: o.URL}.Check() != nil):
+		// The URL is not repeated, since it may hold a password.
+		return errors.New("the repository's URL must be https://HOST/PATH, without a login or a query")
+	case o.Folder != FolderOptions{} && !o.FromFolder():
+		return ErrNotFolder
+	}
+	return nil
+}
+
+func (o Options) pipeline() (*Pipeline, error) {
+	sources, err := source.NewClient(o.Sources)
+	if err != nil {
+		return nil, err
+	}
+	pipeline := &Pipeline{Sources: sources, Dir: o.Dir, Force: o.Force, Signer: o.Signer}
+	if o.Push != "" {
+		pipeline.Destination, err = sources.Registries().Destination(o.Push)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return pipeline, o.Signer.Check(pipeline.Destination)
+}
+
+// updateIndex lists a pair in the index, and calls publish to put the archives beside it.
+func updateIndex(pair *splitter.Pair, opts Options, publish func() error) (*IndexUpdate, error) {
+	var charts []repoindex.Addition
+	for _, archive := range []*splitter.Archive{&pair.Parent, pair.Companion} {
+		if archive != nil {
+			file := fileName(archive.Metadata)
+			charts = append(charts, repoindex.Addition{Metadata: archive.Metadata, File: file, Archive: archive.Data})
+		}
+	}
+	listing := repoindex.Options{URL: opts.URL, Force: opts.Force, Now: time.Now().UTC()}
+	changed, err := repoindex.Update(opts.Dir, listing, charts, publish)
+	if err != nil {
+		return nil, err
+	}
+	return &IndexUpdate{File: filepath.Join(opts.Dir, repoindex.FileName), URL: opts.URL, Changed: changed}, nil
 }
 
 // spareUpstream refuses to write the parent over the archive it was made from,
@@ -93,7 +169,7 @@ func spareUpstream(upstream *source.Download, pair *splitter.Pair, dir string) e
 	input, inputErr := os.Stat(upstream.Path)
 	output, outputErr := os.Stat(filepath.Join(dir, fileName(pair.Parent.Metadata)))
 	if inputErr == nil && outputErr == nil && os.SameFile(input, output) {
-		return fmt.Errorf("the split chart would replace its upstream, %s; choose another folder with -d", upstream.Path)
+		return fmt.Errorf("%w, %s", ErrReplacesUpstream, upstream.Path)
 	}
 	return nil
 }

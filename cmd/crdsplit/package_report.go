@@ -1,0 +1,125 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/crdsplit/crdsplit/internal/shell"
+	"github.com/crdsplit/crdsplit/internal/table"
+	"github.com/crdsplit/crdsplit/oci"
+	"github.com/crdsplit/crdsplit/packager"
+	"github.com/crdsplit/crdsplit/packager/source"
+)
+
+// packageReport is the result of package as JSON.
+type packageReport struct {
+	Upstream source.Listing `json:"upstream"`
+	*packager.Publication
+	Index    *packager.IndexUpdate `json:"index,omitempty"`
+	Mirrored string                `json:"mirrored,omitempty"`
+	CRDs     []packager.CRD        `json:"crds"`
+	Notices  []packager.Notice     `json:"notices"`
+	Proof    packager.ProofSummary `json:"proof"`
+}
+
+func printPackage(app *app, result *packager.Result, opts packager.Options) error {
+	pair := result.Pair
+	for _, notice := range pair.Notices {
+		app.notice("Note: %s", notice.Message)
+	}
+	report := packageReport{
+		Upstream:    result.Upstream,
+		Publication: result.Publication,
+		Index:       result.Index,
+		Mirrored:    pair.Mirrored,
+		// An empty list is written as [], and not as null.
+		CRDs:    append([]packager.CRD{}, pair.CRDs...),
+		Notices: append([]packager.Notice{}, pair.Notices...),
+		Proof:   pair.Proof,
+	}
+	return app.print(report, func(w io.Writer) {
+		printMoved(w, result)
+		fmt.Fprintln(w)
+		printPlaces(w, result)
+		printNextSteps(w, result.Publication, opts.Sources.PlainHTTP)
+	})
+}
+
+func printMoved(w io.Writer, result *packager.Result) {
+	upstream, pair := result.Upstream, result.Pair
+	if pair.Mirrored != "" {
+		fmt.Fprintf(w, "Kept %s %s as it is: %s\n", upstream.Name, upstream.Version, pair.Mirrored)
+		return
+	}
+	fmt.Fprintf(w, "Split %s %s: %s moved to %s\n",
+		upstream.Name, upstream.Version, count(len(pair.CRDs), "CRD"), pair.Companion.Metadata.Name)
+	table.Write(w, "  ", rowsByGroup(pair.CRDs))
+	fmt.Fprintf(w, "Proved against upstream in %s, over %s.\n",
+		count(pair.Proof.Renders, "render"), count(pair.Proof.ValueSets, "value set"))
+}
+
+// rowsByGroup has a row for each API group, with the first few of its resources.
+func rowsByGroup(crds []packager.CRD) [][]string {
+	const shown = 4
+	plurals := map[string][]string{}
+	for _, crd := range crds {
+		plural, group, _ := strings.Cut(crd.Name, ".")
+		plurals[group] = append(plurals[group], plural)
+	}
+	var rows [][]string
+	for _, group := range slices.Sorted(maps.Keys(plurals)) {
+		names := plurals[group]
+		text := strings.Join(names, ", ")
+		if len(names) > shown {
+			text = fmt.Sprintf("%s and %d more", strings.Join(names[:shown-1], ", "), len(names)-(shown-1))
+		}
+		rows = append(rows, []string{group, text})
+	}
+	return rows
+}
+
+func printPlaces(w io.Writer, result *packager.Result) {
+	var files, pushes [][]string
+	for _, chart := range result.Publication.Placements() {
+		if chart.File != "" {
+			// Where a chart is also pushed, that row says that it was signed.
+			written := packager.Placement{File: chart.File, Signed: chart.Signed && chart.Reference == ""}
+			files = append(files, []string{outcome(written), chart.File})
+		}
+		if chart.Reference != "" {
+			pushes = append(pushes, []string{outcome(*chart), chart.Reference, chart.Digest})
+		}
+	}
+	if index := result.Index; index != nil {
+		verb := "unchanged"
+		if index.Changed {
+			verb = "updated"
+		}
+		files = append(files, []string{verb, index.File})
+	}
+	table.Write(w, "", slices.Concat(files, pushes))
+}
+
+func printNextSteps(w io.Writer, publication *packager.Publication, plainHTTP bool) {
+	parent, companion := publication.Parent, publication.Companion
+	if companion == nil || parent.File == "" && !strings.HasPrefix(parent.Reference, oci.Scheme) {
+		return
+	}
+	install := func(chart packager.Placement) string {
+		command := "  helm install " + shell.Word(chart.Name) + " "
+		if !strings.HasPrefix(chart.Reference, oci.Scheme) {
+			return command + shell.Word(chart.File)
+		}
+		command += shell.Word(strings.TrimSuffix(chart.Reference, ":"+oci.Tag(chart.Version))) + " --version " + shell.Word(chart.Version)
+		if plainHTTP {
+			command += " --plain-http"
+		}
+		return command
+	}
+	fmt.Fprintf(w, "\nInstall it as you would upstream:\n%s\n", install(parent))
+	fmt.Fprintf(w, "Or give the CRDs a release of their own:\n%s\n%s --set %s\n", install(*companion), install(parent), shell.Word(companion.Name+".enabled=false"))
+	fmt.Fprintf(w, "To move an existing release, follow the README of %s.\n", companion.Name)
+}
