@@ -2,6 +2,7 @@ package packager_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -56,4 +57,28 @@ func ExampleVerify() {
 	result, err := packager.Verify(ctx, upstream, pair.Parent.Data, packager.VerifyOptions{})
 	fmt.Println(result.Companion, err)
 	// Output: backup-operator-crds <nil>
+}
+
+// A program that splits charts from elsewhere renders them in workers, so that no chart can bring
+// it down.
+func ExampleWorkers() {
+	packager.ServeWorker() // This must be the first line of main.
+	workers := packager.NewWorkers(packager.WorkerOptions{})
+	defer workers.Close()
+
+	upstream, err := chartfile.PackDir("../charts/git-operator")
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	pair, err := packager.Split(context.Background(), upstream, packager.SplitOptions{Workers: workers})
+	switch {
+	case errors.Is(err, packager.ErrRunaway):
+		fmt.Println("skipping a chart that does not finish:", err)
+	case err != nil:
+		fmt.Println(err)
+	default:
+		fmt.Println("made", pair.Companion.Metadata.Name)
+	}
+	// Output: made git-operator-crds
 }

@@ -49,6 +49,7 @@ const (
 	NoticeJob       = splitter.NoticeJob
 	NoticeResources = splitter.NoticeResources
 	NoticeSecret    = splitter.NoticeSecret
+	NoticeLink      = splitter.NoticeLink
 )
 
 // Split moves the CRDs of a chart archive into a companion chart, and proves

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -26,7 +24,14 @@ type app struct {
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
-	return &app{name: programName(), stdin: stdin, stdout: stdout, stderr: stderr, output: formatText, progress: newProgress(stderr)}
+	return &app{
+		name:     programName(),
+		stdin:    stdin,
+		stdout:   stdout,
+		stderr:   stderr,
+		output:   formatText,
+		progress: newProgress(stderr),
+	}
 }
 
 // format is the value of --output.
@@ -58,67 +63,54 @@ func formatsOf(cmd *cobra.Command) []string {
 	return append([]string{string(formatText), string(formatJSON)}, strings.Fields(cmd.Annotations[moreFormats])...)
 }
 
-// print writes a command's result: value with -o json, and otherwise what text
-// writes, less anything that could steer a terminal.
+// print writes a command's result: value with -o json, and otherwise what text writes. Text from a
+// chart or a server that text does not put in a table must pass through inline.
 func (a *app) print(value any, text func(w io.Writer)) error {
 	a.progress.stop()
 	a.printed = true
-	if a.output == formatJSON {
-		encoder := json.NewEncoder(a.stdout)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(value)
+	var out strings.Builder
+	if a.output != formatJSON {
+		text(&out)
+		_, err := io.WriteString(a.stdout, printable(out.String()))
+		return err
 	}
-	var out bytes.Buffer
-	text(&out)
-	_, err := io.WriteString(a.stdout, printable(out.String()))
+
+	encoder := json.NewEncoder(&out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(a.stdout, printableJSON(out.String()))
 	return err
 }
 
-// notice writes a line to standard error. It is safe for concurrent use.
+// notice writes a line to standard error. Only format can start another line, never one of args.
+// It is safe for concurrent use.
 func (a *app) notice(format string, args ...any) {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			args[i] = continued(arg)
+		case error:
+			args[i] = continued(arg.Error())
+		}
+	}
 	a.progress.println(printable(fmt.Sprintf(format, args...)))
 }
 
+// fail reports why the command failed, and returns its exit code.
 func (a *app) fail(message string, code int) int {
 	a.notice("Error: %s", message)
 	if a.output == formatJSON && !a.printed {
-		// A failure to print the failure changes nothing.
-		_ = a.print(struct {
+		failure := struct {
 			Error    string `json:"error"`
 			ExitCode int    `json:"exitCode"`
-		}{message, code}, nil)
+		}{message, code}
+		_ = a.print(failure, nil) // A failure to print the failure changes nothing.
 	}
 	return code
-}
-
-// printable replaces the control characters that a chart or a server may have put in text.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
-
-// count is like "1 CRD" or "3 CRDs".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// byteSize is like "812 B", "41 KiB" or "1.3 MiB".
-func byteSize[N int | int64](n N) string {
-	switch {
-	case n < 1<<10:
-		return fmt.Sprintf("%d B", n)
-	case n < 1<<20:
-		return fmt.Sprintf("%.0f KiB", float64(n)/(1<<10))
-	}
-	return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
 }
 
 // terminal returns the file descriptor of a stream that is a terminal.

@@ -13,82 +13,124 @@ import (
 	"helm.sh/helm/v3/pkg/ignore"
 )
 
-// PackDir packs a chart folder as helm package would: it honours .helmignore
-// and follows links. The result does not depend on times or permissions.
+// CompanionAnnotation names the parent in a companion's Chart.yaml.
+const CompanionAnnotation = "crdsplit/companion-of"
+
+// PackDir is PackFolder for a folder whose links need no attention.
 func PackDir(dir string) ([]byte, error) {
+	archive, _, err := PackFolder(dir)
+	return archive, err
+}
+
+// PackFolder packs a chart folder as helm package would: it honours .helmignore and follows links.
+// The archive does not depend on times or permissions.
+//
+// It also returns the name of each packed link that leads out of the folder, since such a link
+// publishes whatever it points at.
+func PackFolder(dir string) (archive []byte, outsideLinks []string, err error) {
 	if _, err := os.Stat(filepath.Join(dir, "Chart.yaml")); err != nil {
-		return nil, fmt.Errorf("%w: %s has no Chart.yaml; give the chart's top folder", ErrInvalid, dir)
+		return nil, nil, fmt.Errorf("%w: %s has no Chart.yaml; give the chart's top folder", ErrInvalid, dir)
 	}
-	rules, err := ignore.ParseFile(filepath.Join(dir, ignore.HelmIgnore))
-	if errors.Is(err, fs.ErrNotExist) {
-		rules, err = ignore.Empty(), nil
-	}
+	reader, err := newDirReader(dir)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s: %w", ErrInvalid, ignore.HelmIgnore, err)
+		return nil, nil, err
 	}
-	rules.AddDefaults()
-	reader := dirReader{root: os.DirFS(dir), rules: rules, left: newBudget()}
 	if err := reader.read("."); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	metadata, err := metadataOf(reader.files)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return Pack(metadata.Name, withoutOutput(reader.files, metadata.Name))
+	archive, err = Pack(metadata.Name, withoutOutput(reader.files, metadata.Name))
+	return archive, reader.outsideLinks, err
 }
-
-// CompanionAnnotation names the parent in a companion's Chart.yaml.
-const CompanionAnnotation = "crdsplit/companion-of"
 
 // withoutOutput drops the archives of the chart itself and of its companion,
 // which a run from inside its folder leaves there.
 func withoutOutput(files []File, name string) []File {
-	output := map[string]bool{}
+	isOutput := map[string]bool{}
 	for _, f := range files {
 		if path.Ext(f.Name) != ".tgz" || strings.HasPrefix(f.Name, "charts/") {
 			continue
 		}
-		m, err := ReadMetadata(f.Data)
-		output[f.Name] = err == nil && (m.Name == name || m.Annotations[CompanionAnnotation] == name)
+		metadata, err := ReadMetadata(f.Data)
+		isOutput[f.Name] = err == nil && (metadata.Name == name || metadata.Annotations[CompanionAnnotation] == name)
 	}
-	return slices.DeleteFunc(files, func(f File) bool { return output[strings.TrimSuffix(f.Name, ".prov")] })
+	return slices.DeleteFunc(files, func(f File) bool { return isOutput[strings.TrimSuffix(f.Name, ".prov")] })
 }
 
 type dirReader struct {
-	root  fs.FS
+	// top is the chart's folder, as an absolute path without links.
+	top   string
 	rules *ignore.Rules
 	left  *budget
-	files []File
+
+	files        []File
+	outsideLinks []string
+}
+
+func newDirReader(dir string) (*dirReader, error) {
+	top, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	top, err = filepath.EvalSymlinks(top)
+	if err != nil {
+		return nil, err
+	}
+	rules, err := ignore.ParseFile(filepath.Join(top, ignore.HelmIgnore))
+	if errors.Is(err, fs.ErrNotExist) {
+		rules = ignore.Empty()
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %s: %w", ErrInvalid, ignore.HelmIgnore, err)
+	}
+	rules.AddDefaults()
+	return &dirReader{top: top, rules: rules, left: newBudget()}, nil
 }
 
 func (r *dirReader) read(dir string) error {
-	entries, err := fs.ReadDir(r.root, dir)
+	root := os.DirFS(r.top)
+	entries, err := fs.ReadDir(root, dir)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
-		info, err := fs.Stat(r.root, name)
+		info, err := fs.Stat(root, name)
 		if err != nil {
 			return fmt.Errorf("%w: %w; mend or remove the link", ErrInvalid, err)
 		}
 		if r.rules.Ignore(name, info) {
 			continue
 		}
-		if err := r.add(name, info); err != nil {
+		if entry.Type()&fs.ModeSymlink != 0 && r.leadsOutside(name) {
+			r.outsideLinks = append(r.outsideLinks, name)
+		}
+		if err := r.add(root, name, info); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *dirReader) add(name string, info fs.FileInfo) error {
+func (r *dirReader) leadsOutside(link string) bool {
+	target, err := filepath.EvalSymlinks(filepath.Join(r.top, link))
+	if err != nil {
+		return true
+	}
+	relative, err := filepath.Rel(r.top, target)
+	return err != nil || !filepath.IsLocal(relative)
+}
+
+func (r *dirReader) add(root fs.FS, name string, info fs.FileInfo) error {
 	if info.IsDir() {
-		if _, err := fs.Stat(r.root, name+"/oci-layout"); err == nil {
-			return nil // a destination, not a part of the chart
+		// An OCI layout inside the chart's folder is a destination, not a part of the chart.
+		if _, err := fs.Stat(root, name+"/oci-layout"); err == nil {
+			return nil
 		}
-		if err := r.left.spend(name, 0); err != nil { // ends a cycle of links
+		// Folders count against the limit on files, which ends a cycle of links.
+		if err := r.left.spend(name, 0); err != nil {
 			return err
 		}
 		return r.read(name)
@@ -99,7 +141,7 @@ func (r *dirReader) add(name string, info fs.FileInfo) error {
 	if err := r.left.spend(name, info.Size()); err != nil {
 		return err
 	}
-	data, err := fs.ReadFile(r.root, name)
+	data, err := fs.ReadFile(root, name)
 	r.files = append(r.files, File{Name: name, Data: data})
 	return err
 }

@@ -11,10 +11,8 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// CRDs returns the CRDs that the companion of a chart installs, each once, by
-// name. The chart may be upstream's, a parent or a companion.
-func CRDs(ctx context.Context, archive []byte, opts SplitOptions) ([]CRD, error) {
-	w, err := begin(archive, opts)
+func listCRDs(ctx context.Context, in input) ([]CRD, error) {
+	w, err := begin(in.Archive, in.Options)
 	if err != nil {
 		return nil, err
 	}

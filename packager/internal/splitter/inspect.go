@@ -52,9 +52,8 @@ type Resources struct {
 	Count int    `json:"count"`
 }
 
-// Inspect reports on a chart archive. Like Split, it uses no network, disk or clock.
-func Inspect(ctx context.Context, archive []byte, opts SplitOptions) (*Inspection, error) {
-	w, err := begin(archive, opts)
+func inspectChart(ctx context.Context, in input) (*Inspection, error) {
+	w, err := begin(in.Archive, in.Options)
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,8 @@ const (
 	NoticeResources NoticeKind = "custom-resources"
 	// NoticeSecret: a mode does not fit in Helm's release Secret.
 	NoticeSecret NoticeKind = "release-secret"
+	// NoticeLink means that a link in the chart's folder leads out of it.
+	NoticeLink NoticeKind = "outside-link"
 )
 
 // Notice is something about a chart that needs the user's attention.
@@ -45,7 +47,17 @@ type Notice struct {
 type notices []Notice
 
 func (n *notices) add(kind NoticeKind, format string, args ...any) {
-	*n = append(*n, Notice{kind, fmt.Sprintf(format, args...)})
+	*n = append(*n, Notice{kind, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", `\n`)})
+}
+
+// LinkNotices names the links that lead out of the folder that a chart was packed from.
+func LinkNotices(links []string) []Notice {
+	var all notices
+	for _, link := range links {
+		all.add(NoticeLink, "%s is a link that leads out of the chart's folder, and what it points at is packed "+
+			"into the chart. If that is private, remove the link or list it in .helmignore.", link)
+	}
+	return all
 }
 
 func (w *work) notices(sizes []SecretSize) []Notice {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/split"
+	"github.com/crdsplit/crdsplit/packager/internal/worker"
 )
 
 // SplitOptions shape a split. The zero value is ready to use.
@@ -13,7 +14,7 @@ type SplitOptions struct {
 	// CRDsName is the companion's name. Default: the chart's name and "-crds",
 	// or "-split-crds" where upstream already uses that name.
 	CRDsName string
-	// Repository is where the pair will be published, as oci://HOST/PATH. The
+	// Repository is where the pair will be published, as oci://HOST/PATH or https://HOST/PATH. The
 	// parent's dependency and the companion's README name it. Default: none.
 	Repository string
 	// CRDValues are upstream values that choose and shape the companion's own
@@ -29,15 +30,19 @@ type SplitOptions struct {
 	APIVersions []string
 	// StripDescriptions removes the descriptions from the CRDs' schemas.
 	StripDescriptions bool
+	// Workers render the chart in a process that is capped, and killed if the chart runs away.
+	// Default: this process, which a hostile chart can then bring down.
+	Workers *worker.Pool `cbor:"-"`
 }
 
 // The address goes into both charts, so it must hold no login and no query.
-var publicAddress = regexp.MustCompile(`^oci://[^@?\s]+$`)
+var publicAddress = regexp.MustCompile(`^(oci|https?)://[^@?#\s]+$`)
 
 // Check finds the options that are wrong for any chart. Split calls it.
 func (o SplitOptions) Check() error {
 	if o.Repository != "" && !publicAddress.MatchString(o.Repository) {
-		return errors.New("the repository that the parent names must be oci://HOST/PATH, without a login")
+		return errors.New("the repository that the parent names must be oci://HOST/PATH or https://HOST/PATH, " +
+			"without a login")
 	}
 	if _, err := render.NewEngine(o.cluster()); err != nil || o.CRDsName == "" {
 		return err

@@ -16,10 +16,9 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/split"
 )
 
-// Split moves the CRDs of a chart archive into a companion chart, and proves
-// the result. It uses no network, disk or clock, and is safe for concurrent use.
-func Split(ctx context.Context, archive []byte, opts SplitOptions) (*Pair, error) {
-	w, err := begin(archive, opts)
+func splitArchive(ctx context.Context, in input) (*Pair, error) {
+	archive := in.Archive
+	w, err := begin(archive, in.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -50,11 +49,9 @@ func Split(ctx context.Context, archive []byte, opts SplitOptions) (*Pair, error
 	return pair, err
 }
 
-// Shared builds and proves a standalone chart of an upstream chart's CRDs in
-// the given API groups. It has upstream's version.
-func Shared(ctx context.Context, archive []byte, name string, groups []string, opts SplitOptions) (*Archive, error) {
-	opts.CRDsName = name
-	w, err := begin(archive, opts)
+func sharedChart(ctx context.Context, in input) (*Archive, error) {
+	groups := in.Groups
+	w, err := begin(in.Archive, in.Options)
 	if err != nil {
 		return nil, err
 	}

@@ -51,5 +51,5 @@ type CRD struct {
 	// Bytes is the size of YAML.
 	Bytes int `json:"bytes"`
 	// YAML is the document. It is empty for a CRD that no known values render.
-	YAML []byte `json:"-"`
+	YAML []byte `json:"-" cbor:"yaml"`
 }

@@ -28,7 +28,7 @@ func ReadValues(files, sets []string) (Values, error) {
 	}
 	for _, set := range sets {
 		if err := strvals.ParseInto(set, values); err != nil {
-			return nil, fmt.Errorf("--set: %w; write it as key=value", err)
+			return nil, fmt.Errorf("%w; write it as key=value", err)
 		}
 	}
 	return values, nil

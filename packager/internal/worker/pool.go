@@ -1,0 +1,133 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+const (
+	// defaultProcesses keeps the memory of a run the same on a machine with many cores.
+	defaultProcesses = 4
+	defaultMemory    = 2 << 30
+	// A task may take baseTime, and timePerMiB more for each MiB of its input, up to longestTime.
+	baseTime    = 30 * time.Second
+	timePerMiB  = 20 * time.Second
+	longestTime = 10 * time.Minute
+	// sharedMemoryAim is what a pool's workers use between them while no chart needs more.
+	sharedMemoryAim = 280 << 20
+)
+
+// Options set the limits of a Pool. The zero value is ready to use.
+type Options struct {
+	// Processes is the most workers that run at once. Default: one for each core, up to 4.
+	Processes int
+	// Memory is the most bytes that one worker may use. Default: 2 GiB, or two thirds of the
+	// memory of the container that the program runs in, if that is less.
+	Memory int64
+	// Time is the longest that one chart may take, or one step of a task that reports progress.
+	// Default: 30 seconds and 20 more for each MiB of archive, up to 10 minutes.
+	Time time.Duration
+}
+
+// A Pool is a set of worker processes. It is safe for concurrent use. Its workers end when it is
+// closed, or when the program ends in any way.
+type Pool struct {
+	opts Options
+	// turns holds a token for each task that is under way.
+	turns chan struct{}
+
+	mu     sync.Mutex
+	idle   []*process
+	closed bool
+}
+
+// NewPool returns a pool. It starts no process until there is a task.
+func NewPool(opts Options) *Pool {
+	if opts.Processes <= 0 {
+		opts.Processes = min(runtime.GOMAXPROCS(0), defaultProcesses)
+	}
+	if opts.Memory <= 0 {
+		opts.Memory = min(defaultMemory, containerMemory()/3*2)
+	}
+	return &Pool{opts: opts, turns: make(chan struct{}, opts.Processes)}
+}
+
+// Close ends the idle workers, and each of the others once its task is done.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, worker := range p.idle {
+		worker.kill()
+	}
+	p.idle = nil
+	p.closed = true
+}
+
+// run waits for a worker, and has it carry out a request.
+func (p *Pool) run(ctx context.Context, req request, progress Progress) (cbor.RawMessage, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	select {
+	case p.turns <- struct{}{}:
+		defer func() { <-p.turns }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	worker, err := p.take()
+	if err != nil {
+		return nil, err
+	}
+
+	req.MemoryLimit = p.opts.Memory
+	req.MemoryAim = sharedMemoryAim / int64(p.opts.Processes)
+	outcome, err := worker.call(ctx, req, cmp.Or(p.opts.Time, timeFor(len(req.Input))), progress)
+	if err != nil {
+		worker.kill()
+		return nil, err
+	}
+	p.put(worker)
+	if outcome.Failure != nil {
+		return nil, outcome.Failure.asError()
+	}
+	return outcome.Output, nil
+}
+
+func timeFor(inputBytes int) time.Duration {
+	allowed := baseTime + timePerMiB/(1<<20)*time.Duration(inputBytes)
+	return min(allowed, longestTime).Round(time.Second)
+}
+
+// take returns the worker that was used last, whose caches are the most likely to help, or a new one.
+func (p *Pool) take() (*process, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, errors.New("the workers are closed")
+	}
+	for len(p.idle) > 0 {
+		last := len(p.idle) - 1
+		worker := p.idle[last]
+		p.idle = p.idle[:last]
+		if !worker.hasEnded() {
+			return worker, nil
+		}
+	}
+	return start()
+}
+
+func (p *Pool) put(worker *process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		worker.kill()
+		return
+	}
+	p.idle = append(p.idle, worker)
+}

@@ -1,0 +1,73 @@
+// Package worker runs the work on a chart in another process, which can be capped and killed.
+//
+// A chart's templates are a program that someone else wrote. Go cannot recover from a full
+// stack or a full heap, nor stop a function that never returns, so no guard inside a process
+// can hold against all of them.
+//
+// A task is a function whose argument and result can be sent between processes. A worker is a
+// copy of the running program that has called [Serve], and runs one task at a time. A [Pool]
+// starts workers as they are needed and reuses them.
+package worker
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// Progress is told that a task has finished some of its steps. It may be called from any goroutine.
+type Progress func(done, total int)
+
+// A Task is a function that a worker can run.
+//
+// In and Out travel as CBOR, which keeps exported fields and follows their json tags. A field
+// that JSON omits needs a cbor tag of its own, and a function or a pool needs the tag `cbor:"-"`.
+type Task[In, Out any] struct {
+	name string
+	run  func(context.Context, In, Progress) (Out, error)
+}
+
+// tasks holds every defined task by name, in a form that takes and returns encoded values.
+var tasks = map[string]func(context.Context, cbor.RawMessage, Progress) (cbor.RawMessage, error){}
+
+// Define makes a function known to workers. Call it to initialise a package-level variable, so
+// that the program and its workers know the same tasks.
+func Define[In, Out any](name string, run func(context.Context, In, Progress) (Out, error)) Task[In, Out] {
+	tasks[name] = func(ctx context.Context, input cbor.RawMessage, progress Progress) (cbor.RawMessage, error) {
+		var in In
+		if err := decoding.Unmarshal(input, &in); err != nil {
+			return nil, fmt.Errorf("the input of %s: %w", name, err)
+		}
+		out, err := run(ctx, in, progress)
+		if err != nil {
+			return nil, err
+		}
+		return encoding.Marshal(out)
+	}
+	return Task[In, Out]{name: name, run: run}
+}
+
+// Run runs the task in one of the pool's workers, or in this process if pool is nil. Progress may
+// be nil. An error from a worker has the text of the task's error, and answers [errors.Is] as that
+// one does. For [errors.As], see [KeepErrorType].
+func (t Task[In, Out]) Run(ctx context.Context, pool *Pool, in In, progress Progress) (Out, error) {
+	if progress == nil {
+		progress = func(int, int) {}
+	}
+	if pool == nil {
+		return t.run(ctx, in, progress)
+	}
+
+	var out Out
+	input, err := encoding.Marshal(in)
+	if err != nil {
+		return out, fmt.Errorf("the options cannot be sent to a worker: %w", err)
+	}
+	output, err := pool.run(ctx, request{Task: t.name, Input: input}, progress)
+	if err != nil {
+		return out, err
+	}
+	err = decoding.Unmarshal(output, &out)
+	return out, err
+}
