@@ -1,0 +1,128 @@
+package release
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"sigs.k8s.io/yaml"
+)
+
+// KeepAnnotation with the value KeepValue is the keep policy, which stops Helm from deleting an object.
+const (
+	KeepAnnotation = "helm.sh/resource-policy"
+	KeepValue      = "keep"
+)
+
+const crdKind = "CustomResourceDefinition"
+
+// Object is one object of a manifest.
+type Object struct {
+	Kind, Namespace, Name string
+	// Document is the object as JSON.
+	Document []byte
+}
+
+// head is the part of a document that says what it is.
+type head struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name        string         `json:"name"`
+		Namespace   string         `json:"namespace"`
+		Annotations map[string]any `json:"annotations"`
+	} `json:"metadata"`
+	Items json.RawMessage `json:"items"`
+}
+
+// documents cuts YAML before each line that starts with "---", as Helm does. The parts add up to the text.
+func documents(text string) []string {
+	var parts []string
+	for {
+		end := strings.Index(text, "\n---")
+		if end < 0 {
+			return append(parts, text)
+		}
+		parts = append(parts, text[:end+1])
+		text = text[end+1:]
+	}
+}
+
+// parseDocument returns the head of a YAML document and its objects, of which a List has several.
+func parseDocument(document string) (head, []Object, error) {
+	data, err := yaml.YAMLToJSON([]byte(document))
+	if err != nil {
+		return head{}, nil, err
+	}
+	return flatten(data)
+}
+
+func flatten(data []byte) (head, []Object, error) {
+	var top head
+	if err := json.Unmarshal(data, &top); err != nil || top.Kind == "" {
+		return top, nil, err
+	}
+	var items []json.RawMessage
+	isList := json.Unmarshal(top.Items, &items) == nil
+	if !isList {
+		object := Object{Kind: top.Kind, Namespace: top.Metadata.Namespace, Name: top.Metadata.Name, Document: data}
+		return top, []Object{object}, nil
+	}
+	var objects []Object
+	for _, item := range items {
+		_, inner, err := flatten(item)
+		if err != nil {
+			return top, nil, err
+		}
+		objects = append(objects, inner...)
+	}
+	return top, objects, nil
+}
+
+// CRDsIn returns the CRDs in YAML of any number of documents.
+func CRDsIn(text string, place Place) ([]CRD, error) { return new(crdParser).parse(text, place) }
+
+// crdParser finds CRDs in YAML. It parses each distinct document once, because the revisions of a release
+// mostly repeat the same megabytes of schema. It is safe for concurrent use.
+type crdParser struct {
+	// parsed maps the hash of a document to a func() ([]CRD, error).
+	parsed sync.Map
+}
+
+func (p *crdParser) parse(text string, place Place) ([]CRD, error) {
+	var crds []CRD
+	for _, document := range documents(text) {
+		if !strings.Contains(document, crdKind) {
+			continue
+		}
+		once := sync.OnceValues(func() ([]CRD, error) { return crdsOfDocument(document) })
+		first, _ := p.parsed.LoadOrStore(sha256.Sum256([]byte(document)), once)
+		found, err := first.(func() ([]CRD, error))()
+		if err != nil {
+			return nil, fmt.Errorf("a document of the %s: %w", place, err)
+		}
+		for _, crd := range found {
+			crd.Place = place
+			crds = append(crds, crd)
+		}
+	}
+	return crds, nil
+}
+
+func crdsOfDocument(document string) ([]CRD, error) {
+	top, objects, err := parseDocument(document)
+	// An uninstall reads the policy from the top of the document, and never from the items of a List.
+	policy, _ := top.Metadata.Annotations[KeepAnnotation].(string)
+	kept := strings.EqualFold(strings.TrimSpace(policy), KeepValue)
+
+	var crds []CRD
+	for _, object := range slices.DeleteFunc(objects, Object.isNotCRD) {
+		crds = append(crds, CRD{Name: object.Name, Kept: kept, Document: object.Document})
+	}
+	return crds, err
+}
+
+func (o Object) isNotCRD() bool { return o.Kind != crdKind }

@@ -1,0 +1,126 @@
+package release
+
+import (
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// maxRecord bounds a revision once it is unpacked. Helm's own are at most 1 MiB while packed.
+const maxRecord = 256 << 20
+
+// fluxNameLabel and fluxNamespaceLabel name the HelmRelease on each object that Flux deploys for it.
+const (
+	fluxNameLabel      = "helm.toolkit.fluxcd.io/name"
+	fluxNamespaceLabel = "helm.toolkit.fluxcd.io/namespace"
+)
+
+// Record is the part of Helm's JSON for a revision that crdsplit reads. Helm stores it, and also prints it
+// for an install or an upgrade with -o json.
+type Record struct {
+	Version   int    `json:"version"`
+	Namespace string `json:"namespace"`
+	Info      struct {
+		Status        Status `json:"status"`
+		FirstDeployed string `json:"first_deployed"`
+	} `json:"info"`
+	Chart struct {
+		Metadata ChartMetadata `json:"metadata"`
+		Files    []struct {
+			Name string `json:"name"`
+			Data []byte `json:"data"`
+		} `json:"files"`
+	} `json:"chart"`
+	Config   map[string]any `json:"config"`
+	Manifest string         `json:"manifest"`
+	Hooks    []struct {
+		Manifest string `json:"manifest"`
+	} `json:"hooks"`
+}
+
+// unpack returns the JSON of the revision. Helm compresses it and encodes that in base64, and the API
+// encodes a Secret's data once more.
+func (s *storedObject) unpack() ([]byte, error) {
+	var packed string
+	if err := json.Unmarshal(s.Data.Release, &packed); err != nil {
+		return nil, fmt.Errorf("it has no key \"release\": %w", err)
+	}
+	var reader io.Reader = strings.NewReader(packed)
+	if s.driver == Secrets {
+		reader = base64.NewDecoder(base64.StdEncoding, reader)
+	}
+	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, reader))
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(unzipped, maxRecord+1))
+	if len(data) > maxRecord {
+		return nil, fmt.Errorf("it unpacks to more than %d MiB", maxRecord>>20)
+	}
+	return data, err
+}
+
+func (s *storedObject) record() (*Record, error) {
+	data, err := s.unpack()
+	if err != nil {
+		return nil, err
+	}
+	var record Record
+	return &record, json.Unmarshal(data, &record)
+}
+
+// revision keeps what is small, because a cluster's revisions together may not fit in memory.
+func (s *storedObject) revision(parser *crdParser) (*Revision, error) {
+	record, err := s.record()
+	if err != nil {
+		return nil, err
+	}
+	revision := &Revision{
+		Number:    record.Version,
+		Status:    record.Info.Status,
+		Chart:     record.Chart.Metadata,
+		Values:    record.Config,
+		Namespace: record.Namespace,
+		object:    s.Metadata.Name,
+		fromFlux:  strings.Contains(record.Manifest, "\n    "+fluxNameLabel+": "),
+	}
+
+	// The object's own time is by the server's clock, as those of CRDs are, so it is the better one.
+	revision.installed = s.Metadata.CreationTimestamp.Time
+	if record.Version > 1 {
+		revision.installed, _ = time.Parse(time.RFC3339, record.Info.FirstDeployed) // Zero stands for unknown.
+	}
+
+	revision.CRDs, err = parser.inRecord(record)
+	return revision, err
+}
+
+// inRecord returns the CRDs of a revision's manifest, hooks and crds/ folder.
+func (p *crdParser) inRecord(record *Record) ([]CRD, error) {
+	crds, err := p.parse(record.Manifest, InManifest)
+	if err != nil {
+		return nil, err
+	}
+	for _, hook := range record.Hooks {
+		found, err := p.parse(hook.Manifest, InHook)
+		if err != nil {
+			return nil, err
+		}
+		crds = append(crds, found...)
+	}
+	for _, file := range record.Chart.Files {
+		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file.Name)))
+		if strings.HasPrefix(file.Name, "crds/") && isManifest {
+			// Helm skips crds/ on request and in upgrades, so a broken file there need not have stopped it.
+			found, _ := p.parse(string(file.Data), InFolder)
+			crds = append(crds, found...)
+		}
+	}
+	return crds, nil
+}

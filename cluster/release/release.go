@@ -1,0 +1,133 @@
+// Package release reads what Helm, Flux and Argo CD have deployed in a cluster, and which CRDs came with it.
+//
+// A release is one deployment of a chart. Helm stores each of its revisions in a Secret or a ConfigMap,
+// and runs a rollback or an uninstall from that stored manifest, not from a chart. Flux does the same
+// through Helm's library. An Application of Argo CD counts as a release that has no revisions.
+package release
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Tool is what deploys a release.
+type Tool string
+
+// The tools that deploy releases.
+const (
+	Helm   Tool = "Helm"
+	Flux   Tool = "Flux"
+	ArgoCD Tool = "Argo CD"
+)
+
+// Release is one deployment of a chart.
+type Release struct {
+	// Namespace is where the revisions are stored, or where an Application deploys to.
+	Namespace, Name string
+	Tool            Tool
+	// Driver says where Helm stores the revisions.
+	Driver Driver
+	// Revisions is in order, oldest first. It is empty under Argo CD.
+	Revisions []*Revision
+	// Declaration is the HelmRelease of Flux or the Application of Argo CD, if it is in this cluster.
+	Declaration *unstructured.Unstructured
+	// Unreadable is set if a stored revision could not be decoded, and so is missing from Revisions.
+	Unreadable error
+}
+
+// String is like "web/shop".
+func (r *Release) String() string { return r.Namespace + "/" + r.Name }
+
+// Latest returns the revision that an uninstall would run from, or nil if there are no revisions.
+func (r *Release) Latest() *Revision {
+	if len(r.Revisions) == 0 {
+		return nil
+	}
+	return r.Revisions[len(r.Revisions)-1]
+}
+
+// Current returns the newest revision that was deployed in full, or else the latest.
+func (r *Release) Current() *Revision {
+	for _, revision := range slices.Backward(r.Revisions) {
+		if revision.Status == Deployed || revision.Status == Superseded {
+			return revision
+		}
+	}
+	return r.Latest()
+}
+
+// Status is how far Helm got with a revision.
+type Status string
+
+// The states of a revision that is not pending.
+const (
+	Deployed    Status = "deployed"
+	Superseded  Status = "superseded"
+	Failed      Status = "failed"
+	Uninstalled Status = "uninstalled"
+)
+
+// Pending reports whether Helm is at work on the revision, or was killed while it was.
+func (s Status) Pending() bool {
+	return slices.Contains([]Status{"pending-install", "pending-upgrade", "pending-rollback", "uninstalling"}, s)
+}
+
+// Revision is one stored state of a release.
+type Revision struct {
+	Number int
+	Status Status
+	Chart  ChartMetadata
+	// Values are those that the user gave, without the chart's defaults.
+	Values map[string]any
+	// Namespace is where the revision's objects go. Only Flux stores revisions anywhere else.
+	Namespace string
+	// CRDs lists those of the manifest, of the hooks, and of the chart's own crds/ folder. Helm stores
+	// no subcharts, so the crds/ folders of those are missing.
+	CRDs []CRD
+
+	// object is the name of the Secret or ConfigMap.
+	object string
+	// installed is when the release's first revision was stored.
+	installed time.Time
+	// fromFlux is set if the manifest has the labels that Flux adds to what it renders.
+	fromFlux bool
+}
+
+// ChartMetadata is the part of a Chart.yaml that tells which chart a revision is of.
+type ChartMetadata struct {
+	Name         string            `json:"name"`
+	Version      string            `json:"version"`
+	Annotations  map[string]string `json:"annotations"`
+	Dependencies []Dependency      `json:"dependencies"`
+}
+
+// Dependency is a subchart that a chart declares.
+type Dependency struct {
+	Name  string `json:"name"`
+	Alias string `json:"alias"`
+}
+
+// CompanionOf returns the name of the parent if the chart is a companion, and "" otherwise.
+func (c ChartMetadata) CompanionOf() string { return c.Annotations["crdsplit/companion-of"] }
+
+// Place is the part of a chart by which a CRD is delivered.
+type Place string
+
+// The places of a CRD. Helm deletes only those of the manifest.
+const (
+	InManifest Place = "manifest"
+	InHook     Place = "hook"
+	InFolder   Place = "crds/"
+)
+
+// CRD is a revision's copy of a CRD.
+type CRD struct {
+	Name  string
+	Place Place
+	// Kept is set if an uninstall would find the keep policy on this copy.
+	Kept bool
+	// Document is the copy as JSON.
+	Document []byte
+}

@@ -1,0 +1,180 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crdsplit/crdsplit/cluster"
+)
+
+// The reasons for which a release cannot be read.
+var (
+	ErrNotFound = errors.New("no such release")
+	ErrDriver   = errors.New("cannot read Helm's storage")
+)
+
+// Driver is a kind of object in which Helm stores revisions, spelt as in HELM_DRIVER.
+type Driver string
+
+// The drivers whose storage is in the cluster.
+const (
+	Secrets    Driver = "secret"
+	ConfigMaps Driver = "configmap"
+)
+
+// Resource returns the API resource of the driver's objects.
+func (d Driver) Resource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Version: "v1", Resource: string(d) + "s"}
+}
+
+// chosenDriver returns the driver that the user's own Helm would use.
+func chosenDriver() (Driver, error) {
+	name := os.Getenv("HELM_DRIVER")
+	switch driver := Driver(strings.TrimSuffix(name, "s")); driver {
+	case "":
+		return Secrets, nil
+	case Secrets, ConfigMaps:
+		return driver, nil
+	}
+	return "", fmt.Errorf("%w: HELM_DRIVER is %q, and crdsplit reads only secret and configmap", ErrDriver, name)
+}
+
+// Get returns the Helm release of that name in the client's namespace, with at least one revision.
+// The error wraps [ErrNotFound] if there is none.
+func Get(ctx context.Context, client *cluster.Client, name string) (*Release, error) {
+	releases, err := readStored(ctx, client, client.Namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	if len(releases) == 0 {
+		return nil, fmt.Errorf("%w: %s in namespace %s of %s", ErrNotFound, name, client.Namespace, client)
+	}
+	return releases[0], releases[0].Unreadable
+}
+
+// readStored returns the Helm releases of a namespace that have a name. An empty one of either means all.
+func readStored(ctx context.Context, client *cluster.Client, namespace, name string) ([]*Release, error) {
+	chosen, err := chosenDriver()
+	if err != nil {
+		return nil, err
+	}
+	wanted := labels.Set{"owner": "helm"}
+	if name != "" {
+		wanted["name"] = name
+	}
+	selector, err := labels.ValidatedSelectorFromSet(wanted)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %q is not a valid name", ErrNotFound, name)
+	}
+
+	// The chosen driver goes first, so that its release wins if both have one of the same name.
+	drivers := []Driver{Secrets, ConfigMaps}
+	if chosen == ConfigMaps {
+		slices.Reverse(drivers)
+	}
+	var releases []*Release
+	for _, driver := range drivers {
+		objects := client.Metadata.Resource(driver.Resource()).Namespace(namespace)
+		list, err := objects.List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+		if apierrors.IsForbidden(err) && driver != chosen {
+			continue
+		}
+		if err != nil {
+			return nil, cluster.Explain("listing Helm's releases", err)
+		}
+		found, err := readRevisions(ctx, client, driver, list.Items)
+		if err != nil {
+			return nil, err
+		}
+		releases = append(releases, found...)
+	}
+	slices.SortStableFunc(releases, compareNames)
+	return releases, nil
+}
+
+func compareNames(a, b *Release) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// readRevisions fetches and decodes Secrets or ConfigMaps, and groups them into releases.
+func readRevisions(
+	ctx context.Context, client *cluster.Client, driver Driver, objects []metav1.PartialObjectMetadata,
+) ([]*Release, error) {
+	var (
+		releases []*Release
+		byName   = map[types.NamespacedName]*Release{}
+		parser   crdParser
+		mu       sync.Mutex
+	)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(cluster.Parallel)
+	for _, object := range objects {
+		if !strings.HasPrefix(object.Name, "sh.helm.release.") {
+			continue
+		}
+		key := types.NamespacedName{Namespace: object.Namespace, Name: object.Labels["name"]}
+		if byName[key] == nil {
+			byName[key] = &Release{Namespace: key.Namespace, Name: key.Name, Tool: Helm, Driver: driver}
+			releases = append(releases, byName[key])
+		}
+		release := byName[key]
+		group.Go(func() error {
+			stored, err := release.fetch(ctx, client, object.Name)
+			if apierrors.IsNotFound(err) {
+				return nil // Helm has just pruned it.
+			}
+			if err != nil {
+				return err
+			}
+			revision, err := stored.revision(&parser)
+
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				release.Unreadable = fmt.Errorf("%w: the %s %s in namespace %s: %w",
+					ErrDriver, driver, object.Name, object.Namespace, err)
+				return nil
+			}
+			release.Revisions = append(release.Revisions, revision)
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for _, release := range releases {
+		slices.SortFunc(release.Revisions, func(a, b *Revision) int { return cmp.Compare(a.Number, b.Number) })
+	}
+	isGone := func(release *Release) bool { return len(release.Revisions) == 0 && release.Unreadable == nil }
+	return slices.DeleteFunc(releases, isGone), nil
+}
+
+// storedObject is a Secret or a ConfigMap that holds a revision.
+type storedObject struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Data     struct {
+		Release json.RawMessage `json:"release"`
+	} `json:"data"`
+	driver Driver
+}
+
+func (r *Release) fetch(ctx context.Context, client *cluster.Client, name string) (*storedObject, error) {
+	stored := &storedObject{driver: r.Driver}
+	path := fmt.Sprintf("/api/v1/namespaces/%s/%s/%s", r.Namespace, r.Driver.Resource().Resource, name)
+	err := client.GetJSON(ctx, path, stored)
+	return stored, cluster.Explain("reading the release "+r.String(), err)
+}
