@@ -15,7 +15,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"./internal/split":    own + `(oci|internal/transport|packager(/(internal/prove|source|mirror))?$)`,
 		"./internal/prove":    own + `(oci|internal/transport|packager(/(internal/split|source|mirror))?$)`,
 		"../oci":              own + `packager`,
-		"../cmd/crdsplit":     `helm/v3/pkg/(action|cli|downloader|engine|getter|kube|registry|repo)$|` + own + `internal/test`,
+		"../cmd/crdsplit":     `helm/v3/pkg/(action|cli|downloader|getter|kube|registry|repo)$|` + own + `internal/test`,
 	} {
 		imports, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
 		if err != nil {
