@@ -1,0 +1,149 @@
+package images
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// knob is a value, or one word of a value, that may supply a part of an image's name.
+type knob struct {
+	path valuePath
+	// word is the text that the knob holds now. It is empty for a value that is blank or not set.
+	word string
+}
+
+func (k knob) key() string { return strings.Join(k.path, "\x00") + "\x00\x00" + k.word }
+
+// turn gives the knob another text, wherever its word stands in the value.
+func (k knob) turn(file overlay, text string) {
+	if k.word == "" {
+		file.set(k.path, text)
+		return
+	}
+	value, _ := file.get(k.path).(string)
+	var changed strings.Builder
+	copied := 0
+	for start, word := range wordsIn(value) {
+		if strings.TrimPrefix(word, "docker://") == k.word {
+			end := start + len(word)
+			changed.WriteString(value[copied : end-len(k.word)])
+			changed.WriteString(text)
+			copied = end
+		}
+	}
+	changed.WriteString(value[copied:])
+	file.set(k.path, changed.String())
+}
+
+// writtenKnobs returns the words in the values that spell a goal's name from the point where it
+// departs from the wanted one.
+func writtenKnobs(values map[string]any, goals []goal) []knob {
+	// pieces holds every run of a name's text that starts where a knob could help.
+	pieces := map[string]bool{}
+	for _, g := range goals {
+		name := withoutSuffix(g.Text)
+		for start := range len(commonPrefix(name, g.wanted)) + 1 {
+			if start > 0 && name[start-1] != '/' {
+				continue
+			}
+			for end := start + 1; end <= len(name); end++ {
+				if end == len(name) || strings.ContainsRune("/-", rune(name[end])) {
+					pieces[name[start:end]] = true
+				}
+			}
+		}
+	}
+	var knobs []knob
+	walkValues(values, nil, func(path valuePath, value any) {
+		text, _ := value.(string)
+		seen := map[string]bool{}
+		for _, word := range wordsIn(text) {
+			word = strings.TrimPrefix(word, "docker://")
+			// The name in a value may go on with a template, or be a host and a port with no path.
+			literal, _, _ := strings.Cut(word, "{{")
+			isPiece := pieces[strings.TrimRight(withoutSuffix(literal), "/-")] || pieces[word]
+			// In a longer text, a plain word that equals the start of a name does so by chance.
+			if isPiece && !seen[word] && (word == text || strings.ContainsAny(word, "/.:")) {
+				seen[word] = true
+				knobs = append(knobs, knob{path, word})
+			}
+		}
+	})
+	return knobs
+}
+
+// valueRead matches a template's path into the values, such as .Values.a.b or ((.Values.a).b).c.
+var valueRead = regexp.MustCompile(`\.Values((?:\)?\.\w+)+)`)
+
+// partKeys are the keys that a helper may read from a mapping that it is handed whole. A template's
+// text does not show which mapping that is, so they are tried in each mapping that it could be.
+var partKeys = []string{"registry", "repository", "image", "name"}
+
+// blankKnobs returns the values of one chart that are empty, or that its templates read and nothing sets.
+func blankKnobs(values map[string]any, n instance) []knob {
+	paths := map[string]valuePath{}
+	isMapping := map[string]bool{}
+	add := func(path valuePath) {
+		if path[0] != "global" {
+			path = n.scope.with(path...)
+		}
+		paths[path.String()] = path
+		for depth := range path {
+			isMapping[path[:depth].String()] = true
+		}
+	}
+	own := n.scope.in(values)
+	walkValues(own, nil, func(path valuePath, value any) {
+		if len(path) == 0 {
+			return
+		}
+		add(path)
+		if _, isMap := value.(map[string]any); isMap && evidenceOf(path[len(path)-1]) >= labelled {
+			for _, key := range partKeys {
+				add(path.with(key))
+			}
+		}
+	})
+	// A library chart's helpers read the values of the chart that includes them.
+	for _, source := range instancesOf(n.chart) {
+		if source.chart != n.chart && source.chart.Helm.Metadata.Type != "library" {
+			continue
+		}
+		for _, template := range source.chart.Helm.Templates {
+			for _, match := range valueRead.FindAllSubmatch(template.Data, -1) {
+				add(strings.FieldsFunc(string(match[1]), func(r rune) bool { return r == '.' || r == ')' }))
+			}
+		}
+	}
+
+	var knobs []knob
+	for _, key := range slices.Sorted(maps.Keys(paths)) {
+		if !isMapping[key] && isBlank(values, paths[key]) {
+			knobs = append(knobs, knob{path: paths[key]})
+		}
+	}
+	return knobs
+}
+
+// isBlank tells whether a string can be put at a path without taking another value's place.
+func isBlank(values map[string]any, path valuePath) bool {
+	if value := path.in(values); value != nil {
+		return value == ""
+	}
+	for depth := len(path) - 1; ; depth-- {
+		if parent := path[:depth].in(values); parent != nil {
+			_, isMap := parent.(map[string]any)
+			return isMap
+		}
+	}
+}
+
+func commonPrefix(a, b string) string {
+	length := 0
+	for length < min(len(a), len(b)) && a[length] == b[length] {
+		length++
+	}
+	return a[:length]
+}

@@ -1,0 +1,168 @@
+package images
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// nameParts are the entries that spell one image's name between them. An absent part has no node.
+type nameParts struct {
+	registry, repository, image, name, tag, version, digest entry
+	// labelled is set if the label of one of the parts speaks of an image.
+	labelled bool
+}
+
+// partLabel matches the labels that could be of a part, which few are.
+var partLabel = regexp.MustCompile(`(?i)(registry|hub|repo|repository|image|name|tag|version|digest|sha)$`)
+
+// slot returns the part that the last word of a label stands for, or nil.
+func (p *nameParts) slot(word string) *entry {
+	switch word {
+	case "registry", "hub":
+		return &p.registry
+	case "repository", "repo":
+		return &p.repository
+	case "image":
+		return &p.image
+	case "name":
+		return &p.name
+	case "tag":
+		return &p.tag
+	case "version":
+		return &p.version
+	case "digest", "sha":
+		return &p.digest
+	}
+	return nil
+}
+
+// groupParts sorts entries by the image that they belong to: proxyImage goes with proxyImageTag and
+// with PROXY_VERSION, under the key "proxy".
+func groupParts(entries []entry) map[string]*nameParts {
+	groups := map[string]*nameParts{}
+	for _, e := range entries {
+		isScalar := e.node.Kind == yaml.ScalarNode || e.text != ""
+		if !isScalar || !partLabel.MatchString(e.label) {
+			continue
+		}
+		words := wordsOf(e.label)
+		last := len(words) - 1
+		stem := slices.DeleteFunc(slices.Clone(words[:last]), func(w string) bool { return w == "image" || w == "base" })
+		key := strings.Join(stem, " ")
+		parts := cmp.Or(groups[key], &nameParts{})
+		if slot := parts.slot(words[last]); slot != nil {
+			*slot = e
+			parts.labelled = parts.labelled || slices.Contains(words, "image")
+			groups[key] = parts
+		}
+	}
+	return groups
+}
+
+// sharedParts returns the registry and the tag that a mapping's "global" or "defaults" sets for the
+// images below the mapping, or else those that were set further out.
+func sharedParts(entries []entry, outer nameParts) nameParts {
+	for _, e := range entries {
+		if e.node.Kind != yaml.MappingNode || e.label != "global" && e.label != "defaults" {
+			continue
+		}
+		if parts := groupParts(entriesOf(e.node))[""]; parts != nil && parts.registry.text != "" {
+			return nameParts{registry: parts.registry, tag: parts.tag}
+		}
+	}
+	return outer
+}
+
+// join records the images whose names are spread over several of the entries.
+func (s *scanner) join(entries []entry, at position) {
+	groups := groupParts(entries)
+	for _, key := range slices.Sorted(maps.Keys(groups)) {
+		parts := groups[key]
+		around := unlabelled
+		if parts.labelled || at.around > unlabelled {
+			around = labelled
+		}
+		text, used := parts.spell(around, at.shared)
+		if shapeOf(text).suffix == "" && !hasMarker(text) {
+			if at.around == imageField && cmp.Or(parts.repository.text, parts.tag.text) != "" {
+				s.notePartial(at)
+			}
+			continue
+		}
+		// A name that one entry holds whole is read with the rest of that entry's text.
+		isWhole := text == used[0].text
+		if isWhole && len(used) == 1 || !s.mention(text, around, mentionID{field: used[0].field, word: 1}) {
+			continue
+		}
+		if m := &s.mentions[len(s.mentions)-1]; at.embedding > 0 && !isWhole {
+			// Only the application knows how it puts the parts of its own configuration together.
+			m.Confidence = Guess
+		}
+		for _, e := range used {
+			s.joined[e.node] = true
+		}
+	}
+}
+
+// spell puts the parts together. It returns the entries that went into the name, the main one first,
+// or "" if the parts lack a repository.
+func (p *nameParts) spell(around evidence, shared nameParts) (string, []entry) {
+	text, used := p.spellRepository(around)
+	if text == "" {
+		return "", nil
+	}
+	registry, tag := p.registry, cmp.Or(nonEmpty(p.tag), nonEmpty(p.version))
+	if registry.text == "" && around > unlabelled && shapeOf(text).host == "" && shapeOf(text).suffix == "" {
+		registry = cmp.Or(nonEmpty(shared.registry), registry)
+		tag = cmp.Or(tag, nonEmpty(shared.tag))
+	}
+	// An empty registry counts as used, since a value that fills it in changes nothing but the name.
+	if registry.node != nil && (registry.text == "" || shapeOf(text).host == "") {
+		text = path.Join(registry.text, text)
+		used = append(used, registry)
+	}
+	if tag.text != "" && shapeOf(text).suffix == "" {
+		separator := ":"
+		if strings.HasPrefix(tag.text, "sha256:") {
+			separator = "@"
+		}
+		text += separator + tag.text
+		used = append(used, tag)
+	}
+	if p.digest.text != "" && !strings.Contains(text, "@") {
+		text += "@sha256:" + strings.TrimPrefix(p.digest.text, "sha256:")
+		used = append(used, p.digest)
+	}
+	return text, used
+}
+
+// spellRepository returns what stands between the registry and the tag.
+func (p *nameParts) spellRepository(around evidence) (string, []entry) {
+	repository, last := nonEmpty(p.repository), nonEmpty(p.image)
+	// Beside a full repository, a name is only the title of a list's item.
+	isOrganization := !strings.Contains(shapeOf(repository.text).path, "/") && path.Base(repository.text) != p.name.text
+	if last.text == "" && around > unlabelled && isOrganization {
+		last = nonEmpty(p.name)
+	}
+	switch {
+	case last.text == "":
+		return repository.text, []entry{repository}
+	case repository.text == "" || shapeOf(last.text).host != "":
+		return last.text, []entry{last}
+	}
+	return path.Join(repository.text, last.text), []entry{last, repository}
+}
+
+// nonEmpty returns the zero entry for one that has no text, so that cmp.Or passes over it.
+func nonEmpty(e entry) entry {
+	if e.text == "" {
+		return entry{}
+	}
+	return e
+}

@@ -1,0 +1,213 @@
+package images
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
+)
+
+// A marker is a knob's number between these two. It is in lower case, so that it survives what
+// templates do to a name.
+const markerStart, markerEnd = "zqmark", "qz"
+
+var markerPattern = regexp.MustCompile(markerStart + `(\d+)` + markerEnd)
+
+func hasMarker(text string) bool { return strings.Contains(text, markerStart) }
+
+func withoutMarkers(text string) string { return markerPattern.ReplaceAllString(text, "") }
+
+// goal is a mention that does not read as it should yet.
+type goal struct {
+	mention
+	wanted string
+}
+
+// lead says that a goal would be met if a knob held this text.
+type lead struct {
+	goal mentionID
+	knob knob
+	text string
+}
+
+// prober finds leads by putting markers in many knobs at once, and seeing where they come out.
+type prober struct {
+	*relocator
+	// from is the state whose knobs are marked.
+	from state
+}
+
+// mark renders the goals' templates with a marker in front of each knob's text.
+func (p prober) mark(ctx context.Context, knobs []knob, goals []goal) (*view, error) {
+	file := p.from.extend()
+	for number, k := range knobs {
+		k.turn(file, markerStart+strconv.Itoa(number)+markerEnd+k.word)
+	}
+	return p.viewer.attempt(ctx, render.Merge(p.given, file.values), p.templatesOf(goals))
+}
+
+// templatesOf picks the templates that hold the goals. It also picks those that render nothing,
+// because such a template may be there to prepare the values for the others.
+func (p prober) templatesOf(goals []goal) templateFilter {
+	type template struct {
+		chart *chartfile.Chart
+		name  string
+	}
+	hasGoal := map[fileID]bool{}
+	for _, g := range goals {
+		hasGoal[g.id.file] = true
+	}
+	picked := map[template]bool{}
+	for _, f := range p.from.view.files {
+		if hasGoal[f.id] || len(f.objects) == 0 && f.output.IsManifest() {
+			picked[template{f.output.Chart, f.output.File}] = true
+		}
+	}
+	return func(chart *chartfile.Chart, name string) bool { return picked[template{chart, name}] }
+}
+
+// follow returns the leads among knobs that leave the names readable when all are marked together.
+// Where a marker upsets a template, it tries the knobs in halves.
+func (p prober) follow(ctx context.Context, knobs []knob, goals []goal) ([]lead, error) {
+	if len(knobs) == 0 || len(goals) == 0 || p.exhausted() {
+		return nil, nil
+	}
+	marked, err := p.mark(ctx, knobs, goals)
+	if err != nil {
+		return nil, err
+	}
+	texts := marked.texts()
+	var leads []lead
+	var upset []goal
+	for _, g := range goals {
+		found := leadsIn(texts[g.id], knobs, g)
+		leads = append(leads, found...)
+		if len(found) == 0 && withoutMarkers(texts[g.id]) != g.Text {
+			upset = append(upset, g)
+		}
+	}
+	more, err := inHalves(knobs, func(half []knob) ([]lead, error) { return p.follow(ctx, half, upset) })
+	return append(leads, more...), err
+}
+
+// followBlanks is follow for blank knobs. A chart has hundreds, and one that is filled in may hide
+// another, as a global registry hides an image's own. So it marks them all, follows one by one the
+// few that come out in the goals' fields, and goes on with the rest until none comes out.
+func (p prober) followBlanks(ctx context.Context, knobs []knob, goals []goal) ([]lead, error) {
+	if len(knobs) == 0 || len(goals) == 0 || p.exhausted() {
+		return nil, nil
+	}
+	marked, err := p.mark(ctx, knobs, goals)
+	if err != nil {
+		return nil, err
+	}
+	reached := marked.markersNear(goals)
+	if len(reached) == 0 {
+		upset := marked.lacks(goals)
+		return inHalves(knobs, func(half []knob) ([]lead, error) { return p.followBlanks(ctx, half, upset) })
+	}
+	var leads []lead
+	var rest []knob
+	for number, k := range knobs {
+		if reached[number] == nil {
+			rest = append(rest, k)
+			continue
+		}
+		found, err := p.follow(ctx, []knob{k}, reached[number])
+		if err != nil {
+			return nil, err
+		}
+		leads = append(leads, found...)
+	}
+	if len(rest) == len(knobs) {
+		return leads, nil // What looked like a marker was the chart's own text.
+	}
+	more, err := p.followBlanks(ctx, rest, goals)
+	return append(leads, more...), err
+}
+
+// inHalves runs a search on each half of the knobs, if there are two or more.
+func inHalves(knobs []knob, search func(half []knob) ([]lead, error)) ([]lead, error) {
+	if len(knobs) < 2 {
+		return nil, nil
+	}
+	first, err := search(knobs[:len(knobs)/2])
+	if err != nil {
+		return nil, err
+	}
+	second, err := search(knobs[len(knobs)/2:])
+	return append(first, second...), err
+}
+
+// leadsIn returns a lead for each marker in a text whose knob alone could make it the wanted name.
+func leadsIn(marked string, knobs []knob, g goal) []lead {
+	var leads []lead
+	for _, match := range markerPattern.FindAllStringSubmatchIndex(marked, -1) {
+		number, err := strconv.Atoi(marked[match[2]:match[3]])
+		if err != nil || number >= len(knobs) {
+			continue
+		}
+		k := knobs[number]
+		before, rest := withoutMarkers(marked[:match[0]]), withoutMarkers(marked[match[1]:])
+		// The end of the word may not show, as when it is a template that tpl expands.
+		shown := commonPrefix(k.word, rest)
+		text, fitsStart := strings.CutPrefix(g.wanted, before)
+		text, fitsEnd := strings.CutSuffix(text, rest[len(shown):])
+		if fitsStart && fitsEnd && text != "" {
+			leads = append(leads, lead{goal: g.id, knob: k, text: text + k.word[len(shown):]})
+		}
+	}
+	return leads
+}
+
+// texts returns the text of each mention.
+func (w *view) texts() map[mentionID]string {
+	texts := make(map[mentionID]string, len(w.mentions))
+	for _, m := range w.mentions {
+		texts[m.id] = m.Text
+	}
+	return texts
+}
+
+var listIndex = regexp.MustCompile(`\[\d+\]`)
+
+// loosely returns an id without its numbers. Values that were blank add objects and items to lists,
+// which shifts the others.
+func loosely(id mentionID) mentionID {
+	return mentionID{file: id.file, field: listIndex.ReplaceAllString(id.field, "[]")}
+}
+
+// markersNear returns, for each marker's number, the goals in whose kind of field it came out.
+func (w *view) markersNear(goals []goal) map[int][]goal {
+	numbers := map[mentionID][]int{}
+	for _, m := range w.mentions {
+		for _, match := range markerPattern.FindAllStringSubmatch(m.Text, -1) {
+			number, _ := strconv.Atoi(match[1]) // A number out of range belongs to no knob.
+			numbers[loosely(m.id)] = append(numbers[loosely(m.id)], number)
+		}
+	}
+	near := map[int][]goal{}
+	for _, g := range goals {
+		for _, number := range slices.Compact(slices.Sorted(slices.Values(numbers[loosely(g.id)]))) {
+			near[number] = append(near[number], g)
+		}
+	}
+	return near
+}
+
+// lacks returns the goals whose names are no longer in their files.
+func (w *view) lacks(goals []goal) []goal {
+	type sighting struct {
+		file fileID
+		text string
+	}
+	seen := map[sighting]bool{}
+	for _, m := range w.mentions {
+		seen[sighting{m.id.file, m.Text}] = true
+	}
+	return slices.DeleteFunc(slices.Clone(goals), func(g goal) bool { return seen[sighting{g.id.file, g.Text}] })
+}

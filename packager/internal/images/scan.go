@@ -1,0 +1,341 @@
+package images
+
+import (
+	"encoding/base64"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/crdsplit/crdsplit/internal/imagename"
+)
+
+// maxEmbedding is how many documents deep a string is read as a document. Deeper ones are read as words.
+const maxEmbedding = 4
+
+// mention is one place where an image is named.
+type mention struct {
+	Place
+	// name is empty if the text holds a marker.
+	name imagename.Name
+	// id finds the same mention in a view under other values.
+	id mentionID
+}
+
+type mentionID struct {
+	file fileID
+	// object counts the file's objects, and word counts the words in the field.
+	object int
+	field  string
+	word   int
+}
+
+// leaf is a scalar of an object, with the names of images cut out of it.
+type leaf struct {
+	field, text string
+	node        *yaml.Node
+}
+
+// reading is an object divided into the images that it names and everything else.
+type reading struct {
+	// object is KIND/NAME.
+	object   string
+	mentions []mention
+	rest     []leaf
+	// partial lists the fields that give a part of an image's name, or a container's invalid name.
+	partial []string
+}
+
+// position is where a scanner stands in an object.
+type position struct {
+	field string
+	// key is the nearest mapping key, and around is what the labels so far say of the text here.
+	key    string
+	around evidence
+	// embedding counts the strings that were opened as documents on the way here.
+	embedding int
+	// shared holds the registry and the tag that an enclosing mapping sets for all its images.
+	shared nameParts
+	// encoded is set below a Secret's data, and prose below a description.
+	encoded, prose bool
+}
+
+// below returns the position of a mapping's entry.
+func (p position) below(key string) position {
+	next := p
+	next.key = key
+	next.field = p.field + "." + key
+	if p.field == "" || strings.HasSuffix(p.field, " ") {
+		next.field = p.field + key
+	}
+	next.prose = p.prose || isProse(key)
+	if key != "default" {
+		// A schema's default is a value of the property above it.
+		next.around = evidenceOf(key)
+	}
+	if p.around > unlabelled {
+		next.around = max(next.around, nearLabel)
+	}
+	return next
+}
+
+// item returns the position of a list's item.
+func (p position) item(index int) position {
+	p.field += "[" + strconv.Itoa(index) + "]"
+	return p
+}
+
+// scanner reads one object.
+type scanner struct {
+	reading
+	// joined holds the scalars that were read as parts of one name.
+	joined map[*yaml.Node]bool
+	// labels holds the label of each scalar that a variable's name or a flag before it introduces.
+	labels map[*yaml.Node]string
+	// isSecret is set if the object's data is in base64.
+	isSecret bool
+}
+
+// scan reads a parsed object. The kind and the name are empty for a document that is no object.
+func scan(root *yaml.Node, kind, name string) reading {
+	s := scanner{joined: map[*yaml.Node]bool{}, labels: map[*yaml.Node]string{}, isSecret: kind == "Secret"}
+	var top position
+	if kind == "ConfigMap" && slices.Contains(wordsOf(name), "image") {
+		top.around = nearLabel
+	}
+	s.walk(root, top)
+	s.rest = slices.DeleteFunc(s.rest, func(l leaf) bool { return s.joined[l.node] })
+	for i := range s.rest {
+		s.rest[i].node = nil // A reading is kept for long, and the parsed tree need not be.
+	}
+	return s.reading
+}
+
+func (s *scanner) walk(node *yaml.Node, at position) {
+	switch node.Kind {
+	case yaml.DocumentNode:
+		s.walk(node.Content[0], at)
+	case yaml.MappingNode:
+		s.mapping(node, at)
+	case yaml.SequenceNode:
+		s.sequence(node, at)
+	case yaml.ScalarNode:
+		s.scalar(node, at)
+	case yaml.AliasNode:
+		// An aliased mapping or list was read where it is anchored. Following it could take forever.
+		if node.Alias.Kind == yaml.ScalarNode {
+			s.scalar(node.Alias, at)
+		}
+	}
+}
+
+// entry is a label and the node that it introduces.
+type entry struct {
+	label string
+	node  *yaml.Node
+	// text is the node's text, less the flag if the node holds that too.
+	text  string
+	field string
+}
+
+// entriesOf returns a mapping's entries. Of two with one key it keeps the last, as Kubernetes does.
+func entriesOf(mapping *yaml.Node) []entry {
+	entries := make([]entry, 0, len(mapping.Content)/2)
+	index := map[string]int{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		e := entry{label: pair[0].Value, node: pair[1], text: textOf(pair[1])}
+		if earlier, repeated := index[e.label]; repeated {
+			entries[earlier] = e
+			continue
+		}
+		index[e.label] = len(entries)
+		entries = append(entries, e)
+	}
+	return entries
+}
+
+// textOf returns a scalar's text as it is spelled, so that the tag 1.10 stays 1.10.
+func textOf(node *yaml.Node) string {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	if node.Kind != yaml.ScalarNode || node.Tag == "!!null" {
+		return ""
+	}
+	return node.Value
+}
+
+func lookup(entries []entry, label string) (entry, bool) {
+	index := slices.IndexFunc(entries, func(e entry) bool { return e.label == label })
+	if index < 0 {
+		return entry{}, false
+	}
+	return entries[index], true
+}
+
+func (s *scanner) mapping(node *yaml.Node, at position) {
+	entries := entriesOf(node)
+	if len(entries) == 0 {
+		s.rest = append(s.rest, leaf{field: at.field, text: "{}"})
+	}
+	for i, e := range entries {
+		entries[i].field = at.below(e.label).field
+	}
+	isContainer := holdsContainers(at.key)
+	if !isContainer && !at.prose {
+		at.shared = sharedParts(entries, at.shared)
+		s.join(entries, at)
+	}
+	for _, e := range entries {
+		next := at.below(e.label)
+		switch {
+		case isContainer && e.label == "image", at.key == "image" && e.label == "reference":
+			next.around = podField
+		case e.label == "image" && at.embedding > 0 && !looksLikeContainer(entries):
+			// In an application's own configuration, a lone word under "image" can be anything.
+			next.around = labelled
+		case at.field == "" && (e.label == "binaryData" || e.label == "data" && s.isSecret):
+			next.encoded = true
+		}
+		s.walk(e.node, next)
+	}
+}
+
+func looksLikeContainer(entries []entry) bool {
+	return slices.ContainsFunc(entries, func(e entry) bool {
+		return e.label == "command" || e.label == "args" || e.label == "imagePullPolicy"
+	})
+}
+
+// sequence reads a list. Variables and flags in it are labelled text, like a mapping's entries.
+func (s *scanner) sequence(node *yaml.Node, at position) {
+	if len(node.Content) == 0 {
+		s.rest = append(s.rest, leaf{field: at.field, text: "[]"})
+	}
+	var entries []entry
+	for i := range node.Content {
+		if e, ok := labelledItem(node.Content, i, at.item(i).field); ok {
+			entries = append(entries, e)
+			if e.text == textOf(e.node) {
+				s.labels[e.node] = e.label
+			}
+		}
+	}
+	if !at.prose {
+		s.join(entries, at)
+	}
+	for i, item := range node.Content {
+		s.walk(item, at.item(i))
+	}
+}
+
+// labelledItem reads a list's item as {name: LABEL, value: TEXT}, as --LABEL=TEXT, or as the TEXT
+// after --LABEL.
+func labelledItem(items []*yaml.Node, index int, field string) (entry, bool) {
+	item := items[index]
+	if item.Kind == yaml.MappingNode {
+		entries := entriesOf(item)
+		name, hasName := lookup(entries, "name")
+		value, hasValue := lookup(entries, "value")
+		return entry{label: name.text, node: value.node, text: value.text, field: field + ".value"}, hasName && hasValue
+	}
+	text := textOf(item)
+	if strings.HasPrefix(text, "-") {
+		flag, value, ok := strings.Cut(text, "=")
+		return entry{label: flag, node: item, text: value, field: field}, ok
+	}
+	if index == 0 {
+		return entry{}, false
+	}
+	flag := textOf(items[index-1])
+	isFlag := strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=")
+	return entry{label: flag, node: item, text: text, field: field}, isFlag
+}
+
+func (s *scanner) scalar(node *yaml.Node, at position) {
+	if s.joined[node] {
+		return
+	}
+	text := node.Value
+	if at.prose || node.Tag != "!!str" {
+		s.rest = append(s.rest, leaf{at.field, text, node})
+		return
+	}
+	if label, ok := s.labels[node]; ok {
+		at.around = max(at.around, evidenceOf(label))
+	}
+	if at.encoded {
+		decoded, err := base64.StdEncoding.DecodeString(text)
+		if err == nil && utf8.Valid(decoded) {
+			text = string(decoded)
+		}
+	}
+	if !s.embedded(text, at) {
+		s.rest = append(s.rest, leaf{at.field, s.words(text, at), node})
+	}
+}
+
+// embedded reads a string as YAML or JSON documents, and tells whether that is what it holds.
+func (s *scanner) embedded(text string, at position) bool {
+	trimmed := strings.TrimSpace(text)
+	mayBeDocument := strings.Contains(text, "\n") || strings.IndexAny(trimmed, "{[") == 0
+	if !mayBeDocument || at.embedding == maxEmbedding {
+		return false
+	}
+	documents, ok := parseDocuments(text)
+	if !ok {
+		return false
+	}
+	for i, document := range documents {
+		inside := position{field: at.field + " > ", around: min(at.around, nearLabel), embedding: at.embedding + 1}
+		if len(documents) > 1 {
+			inside = inside.item(i)
+		}
+		s.walk(document, inside)
+	}
+	return true
+}
+
+// parseDocuments returns the documents in a text, unless it is not YAML, or is so only by accident.
+func parseDocuments(text string) ([]*yaml.Node, bool) {
+	var documents []*yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return documents, len(documents) > 0
+		}
+		if err != nil || !isStructured(document.Content[0]) {
+			return nil, false
+		}
+		documents = append(documents, &document)
+	}
+}
+
+// isStructured tells a document from a script. A script parses as one long scalar, or as a mapping
+// with a command for a key.
+func isStructured(root *yaml.Node) bool {
+	if root.Kind == yaml.MappingNode {
+		return !slices.ContainsFunc(entriesOf(root), func(e entry) bool { return strings.Contains(e.label, " ") })
+	}
+	return root.Kind == yaml.SequenceNode || root.Tag == "!!null"
+}
+
+// mention records a word if it names an image or holds a marker, and tells whether it did.
+func (s *scanner) mention(word string, around evidence, id mentionID) bool {
+	m := mention{Place: Place{Field: id.field, Text: word}, id: id}
+	if !hasMarker(word) {
+		var isImage bool
+		m.name, m.Confidence, isImage = judge(word, around)
+		if !isImage {
+			return false
+		}
+	}
+	s.mentions = append(s.mentions, m)
+	return true
+}

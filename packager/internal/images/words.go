@@ -1,0 +1,100 @@
+package images
+
+import (
+	"iter"
+	"slices"
+	"strings"
+)
+
+// cutOut stands where an image's name was cut out of a text.
+const cutOut = "\x00"
+
+// separators end a word. Braces, dollars and stars do not, so that a pattern or a name with a
+// variable in it stays one word, which is then no valid name.
+const separators = " \t\r\n\"'`=,;()[]<>|\\"
+
+// wordsIn yields where each word of a text starts, and the word.
+func wordsIn(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for start := 0; start < len(text); {
+			length := strings.IndexAny(text[start:], separators)
+			if length < 0 {
+				length = len(text) - start
+			}
+			if length > 0 && !yield(start, text[start:start+length]) {
+				return
+			}
+			start += length + 1
+		}
+	}
+}
+
+// words records the images in plain text, such as an argument or a script. It returns the text
+// with their names cut out.
+func (s *scanner) words(text string, at position) string {
+	var rest strings.Builder
+	id := mentionID{field: at.field}
+	before := len(s.mentions)
+	for line := range strings.Lines(text) {
+		if strings.HasPrefix(strings.TrimSpace(line), "#") {
+			rest.WriteString(line)
+			continue
+		}
+		var previous string
+		var copied, previousEnd int
+		for start, word := range wordsIn(line) {
+			around := min(at.around, nearLabel)
+			if word == strings.TrimSpace(text) {
+				around = at.around
+			} else if introduces(previous, line[previousEnd:start]) {
+				around = max(around, evidenceInText(previous))
+			}
+			name := strings.TrimPrefix(word, "docker://")
+			if name != word {
+				around = max(around, labelled)
+			}
+			id.word++
+			if mayBeName(name, around) && s.mention(name, around, id) {
+				rest.WriteString(line[copied : start+len(word)-len(name)])
+				rest.WriteString(cutOut)
+				copied = start + len(word)
+			}
+			// In JSON, a colon stands by itself between a key's quotes and its text.
+			if word != ":" {
+				previous, previousEnd = word, start+len(word)
+			}
+		}
+		rest.WriteString(line[copied:])
+	}
+	if at.around == podField && len(s.mentions) == before && !slices.Contains(placeholders, text) {
+		s.notePartial(at)
+	}
+	return rest.String()
+}
+
+// introduces tells whether a word is the label of the next one, given the text between them.
+func introduces(word, between string) bool {
+	return strings.HasPrefix(word, "-") || strings.HasSuffix(word, ":") || strings.ContainsAny(between, "=:")
+}
+
+// evidenceInText is evidenceOf for a label in running text. There, "image: missing" is more often a
+// message than a field, so only a flag may introduce a name of a single word.
+func evidenceInText(label string) evidence {
+	if strings.HasPrefix(label, "-") {
+		return evidenceOf(label)
+	}
+	return min(evidenceOf(label), labelled)
+}
+
+// mayBeName spares most words the cost of being parsed: without a label, a name needs a tag or a digest.
+func mayBeName(word string, around evidence) bool {
+	return around >= labelled || strings.Contains(word, ":") || hasMarker(word)
+}
+
+// notePartial records a field that names an image incompletely. Embedded documents are passed over,
+// since they are often a copy of all the chart's values, used or not.
+func (s *scanner) notePartial(at position) {
+	if at.embedding == 0 {
+		s.partial = append(s.partial, at.field)
+	}
+}
