@@ -7,8 +7,6 @@ import (
 
 	"github.com/gobwas/glob"
 	"sigs.k8s.io/yaml"
-
-	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
 // files is the value of .Files.
@@ -23,7 +21,7 @@ func (f files) GetBytes(name string) []byte {
 }
 
 // Get returns a file as text.
-func (f files) Get(name string) string { return chartfile.Text(f[name]) }
+func (f files) Get(name string) string { return string(f[name]) }
 
 // Lines returns a file's lines.
 func (f files) Lines(name string) []string {

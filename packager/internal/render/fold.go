@@ -8,86 +8,179 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
-// folder spares Helm most of its work on values. Helm copies all of them, by
-// reflection, several times for each subchart; yet a default that nothing
-// overrides and no condition reads comes out as it went in. So such a default
-// goes through as a short token.
+// folder spares Helm most of its work on values. Helm copies all of them, by reflection, several
+// times for each subchart. Yet an entry that no other table overrides and no condition reads comes
+// out as it went in, so all such entries of a table go through as one token.
 type folder struct {
-	// touched are the keys that anything might merge into or read, at any depth.
-	touched map[string]bool
-	// imports: a dependency imports values, which can land anywhere.
-	imports bool
-	folded  []any
+	helm Helm
+	keys *helmKeys
+	// bundles holds the entries that each token stands for.
+	bundles map[string]map[string]any
+	// globals are the tables under the key "global", which Helm merges across charts.
+	globals []layer
+	// keepTables is set while no table may go into a bundle.
+	keepTables bool
 }
 
-const tokenPrefix = "\x00folded "
+// layer is one of the tables that Helm merges at one place, and its folded form.
+type layer struct {
+	table, folded map[string]any
+}
 
-func newFolder(top *chartfile.Chart, given map[string]any) *folder {
-	f := &folder{touched: map[string]bool{"global": true, "tags": true}}
-	subcharts := map[string]bool{}
-	walkCharts(top, func(c *chartfile.Chart) {
-		subcharts[c.Name()] = true
+const (
+	tokenPrefix = "\x00folded "
+	// Helm 4 drops the nulls inside some tables. A null under this key in a token shows where it did.
+	nullProbe = "null"
+)
+
+// fold returns the inputs with tokens in them.
+func (f *folder) fold(top *chartfile.Chart, in inputs) inputs {
+	if f.keys.imports {
+		return in
+	}
+	f.bundles = map[string]map[string]any{}
+	folded := inputs{given: map[string]any{}, defaults: map[*chartfile.Chart]map[string]any{}}
+	f.foldChart([]*chartfile.Chart{top}, []layer{{in.given, folded.given}}, in, folded)
+	// Helm shares the tables inside globals between charts, and what it then does to one shows in all.
+	f.keepTables = true
+	f.foldTables(f.globals)
+	return folded
+}
+
+// foldChart folds the defaults of charts that may share a place, and the layers that override them.
+func (f *folder) foldChart(charts []*chartfile.Chart, layers []layer, in, folded inputs) {
+	var subcharts []*chartfile.Chart
+	for _, c := range charts {
+		folded.defaults[c] = map[string]any{}
+		layers = append(layers, layer{in.defaults[c], folded.defaults[c]})
+		subcharts = append(subcharts, c.Subcharts...)
+	}
+	below := f.foldLevel(layers)
+	f.globals = append(f.globals, below[globalKey]...)
+	delete(below, globalKey)
+
+	// Subcharts of one name share a place with all their aliases, since they have one set of defaults.
+	places := placesOf(charts)
+	chartsAt, layersAt := map[string][]*chartfile.Chart{}, map[string][]layer{}
+	for _, sub := range subcharts {
+		chartsAt[places[sub.Name()]] = append(chartsAt[places[sub.Name()]], sub)
+	}
+	for key, tables := range below {
+		if place, isSubchart := places[key]; isSubchart {
+			layersAt[place] = append(layersAt[place], tables...)
+		} else {
+			f.foldTables(tables)
+		}
+	}
+	for place, here := range chartsAt {
+		f.foldChart(here, layersAt[place], in, folded)
+	}
+}
+
+// placesOf gives each name and alias of the charts' subcharts a place, the same for all that an alias joins.
+func placesOf(charts []*chartfile.Chart) map[string]string {
+	places := map[string]string{}
+	for _, c := range charts {
+		for _, sub := range c.Subcharts {
+			places[sub.Name()] = sub.Name()
+		}
+	}
+	for _, c := range charts {
 		for _, dependency := range c.Helm.Metadata.Dependencies {
-			subcharts[dependency.Alias] = true
-			f.imports = f.imports || len(dependency.ImportValues) > 0
-			for _, key := range strings.FieldsFunc(dependency.Condition, func(r rune) bool { return r == '.' || r == ',' || r == ' ' }) {
-				f.touched[key] = true
+			place, found := places[dependency.Name]
+			if !found || dependency.Alias == "" {
+				continue
 			}
-		}
-	})
-	for name := range subcharts {
-		for key := range strings.SplitSeq(name, ".") {
-			f.touched[key] = true
-		}
-	}
-	var touch func(values map[string]any, own bool)
-	touch = func(values map[string]any, own bool) {
-		for key, value := range values {
-			f.touched[key] = f.touched[key] || !own
-			if section, ok := value.(map[string]any); ok && subcharts[key] {
-				touch(section, false)
-			}
-		}
-	}
-	touch(given, false)
-	walkCharts(top, func(c *chartfile.Chart) { touch(c.Helm.Values, true) })
-	return f
-}
-
-func walkCharts(c *chartfile.Chart, visit func(*chartfile.Chart)) {
-	visit(c)
-	for _, sub := range c.Subcharts {
-		walkCharts(sub, visit)
-	}
-}
-
-// fold returns a chart's defaults with tokens for the untouched tables and lists.
-func (f *folder) fold(defaults map[string]any) map[string]any {
-	values := maps.Clone(defaults)
-	for key, value := range defaults {
-		switch value.(type) {
-		case map[string]any, []any:
-			if !f.imports && !f.touched[key] {
-				values[key] = tokenPrefix + strconv.Itoa(len(f.folded))
-				f.folded = append(f.folded, value)
-			}
-		}
-	}
-	return values
-}
-
-// unfold replaces the tokens. What it puts back is shared with the charts.
-func (f *folder) unfold(values map[string]any) {
-	for key, value := range values {
-		switch v := value.(type) {
-		case map[string]any:
-			f.unfold(v)
-		case string:
-			if number, ok := strings.CutPrefix(v, tokenPrefix); ok {
-				if i, err := strconv.ParseUint(number, 10, 31); err == nil && int(i) < len(f.folded) {
-					values[key] = f.folded[i]
+			taken := places[dependency.Alias]
+			places[dependency.Alias] = place
+			for name := range places {
+				if taken != "" && places[name] == taken {
+					places[name] = place
 				}
 			}
 		}
 	}
+	return places
+}
+
+func (f *folder) foldTables(layers []layer) {
+	for _, tables := range f.foldLevel(layers) {
+		f.foldTables(tables)
+	}
+}
+
+// foldLevel folds the entries of tables that merge. It returns the tables below them that are still to be folded.
+func (f *folder) foldLevel(layers []layer) map[string][]layer {
+	count := map[string]int{}
+	if len(layers) > 1 {
+		for _, l := range layers {
+			for key := range l.table {
+				count[key]++
+			}
+		}
+	}
+	below := map[string][]layer{}
+	for _, l := range layers {
+		bundle := make(map[string]any, len(l.table))
+		for key, value := range l.table {
+			table, isTable := value.(map[string]any)
+			switch {
+			case value != nil && count[key] <= 1 && !f.keys.read[key] && (!isTable || !f.keepTables):
+				bundle[key] = value
+			case isTable:
+				inner := map[string]any{}
+				l.folded[key] = inner
+				below[key] = append(below[key], layer{table, inner})
+			default:
+				l.folded[key] = value
+			}
+		}
+		if len(bundle) > 0 {
+			f.addToken(l.folded, bundle)
+		}
+	}
+	return below
+}
+
+func (f *folder) addToken(table, bundle map[string]any) {
+	token := tokenPrefix + strconv.Itoa(len(f.bundles))
+	f.bundles[token] = bundle
+	table[token] = true
+	if f.helm == Helm4 && !f.keepTables {
+		table[token] = map[string]any{nullProbe: nil}
+	}
+}
+
+// unfold returns Helm's merged values with the tokens replaced. What it puts back is shared with the charts.
+func (f *folder) unfold(values map[string]any) map[string]any {
+	unfolded := make(map[string]any, len(values))
+	for key, value := range values {
+		table, isTable := value.(map[string]any)
+		isToken := strings.HasPrefix(key, tokenPrefix) && f.bundles[key] != nil
+		switch {
+		case isToken && isTable && len(table) == 0:
+			maps.Copy(unfolded, withoutNulls(f.bundles[key]))
+		case isToken:
+			maps.Copy(unfolded, f.bundles[key])
+		case isTable:
+			unfolded[key] = f.unfold(table)
+		default:
+			unfolded[key] = value
+		}
+	}
+	return unfolded
+}
+
+// withoutNulls copies a table and the tables in it, and leaves out their nulls.
+func withoutNulls(table map[string]any) map[string]any {
+	copied := maps.Clone(table)
+	for key, value := range table {
+		switch v := value.(type) {
+		case nil:
+			delete(copied, key)
+		case map[string]any:
+			copied[key] = withoutNulls(v)
+		}
+	}
+	return copied
 }

@@ -2,10 +2,9 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -15,72 +14,132 @@ import (
 	"github.com/Masterminds/sprig/v3"
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
-// pureFunctions are Helm's template functions that need no state.
-var pureFunctions = sync.OnceValue(func() template.FuncMap {
+// statelessFunctions are the template functions of both Helms, but for those that need a run.
+var statelessFunctions = sync.OnceValue(func() template.FuncMap {
 	functions := sprig.TxtFuncMap()
 	delete(functions, "env")
 	delete(functions, "expandenv")
-	sortedKeys := func(m map[string]any) []string { return slices.Sorted(maps.Keys(m)) }
 	maps.Copy(functions, template.FuncMap{
-		"print": fmt.Sprint, "printf": fmt.Sprintf, "println": fmt.Sprintln,
-		"toJson": JSON, "mustToJson": JSON, "toToml": toTOML, "mustToToml": toTOML, "toYamlPretty": toPrettyYAML,
+		"toYaml":        toYAML,
+		"toYamlPretty":  toPrettyYAML,
+		"toJson":        JSON,
+		"toToml":        toTOML,
+		"fromYaml":      fromYAML,
 		"fromJson":      func(text string) map[string]any { return decodeMap(json.Unmarshal, text) },
 		"fromToml":      func(text string) map[string]any { return decodeMap(toml.Unmarshal, text) },
 		"fromJsonArray": func(text string) []any { return decodeList(json.Unmarshal, text) },
 		"fromYamlArray": func(text string) []any { return decodeList(unmarshalYAML, text) },
 		"getHostByName": func(string) string { return "" },
 		"deepCopy":      deepCopy,
-		// Sprig's keys and values come in Go's random map order.
-		"keys": func(dicts ...map[string]any) []string {
-			keys := []string{}
-			for _, dict := range dicts {
-				keys = append(keys, sortedKeys(dict)...)
-			}
-			return keys
-		},
-		"values": func(dict map[string]any) []any {
-			values := []any{}
-			for _, key := range sortedKeys(dict) {
-				values = append(values, dict[key])
-			}
-			return values
-		},
 	})
-	set := functions["set"].(func(map[string]any, string, any) map[string]any)
-	functions["set"] = func(dict map[string]any, key string, value any) map[string]any {
-		return set(dict, key, outside(dict, value))
+	maps.Copy(functions, orderedFunctions)
+	for _, name := range helm4Functions {
+		functions[name] = borrowFromHelm4(name)
 	}
 	return functions
 })
 
-// outside returns value, or a copy if it holds dict. A dict that holds itself
-// would overflow the stack of whatever prints it, and that cannot be recovered.
-func outside(dict map[string]any, value any) any {
-	if holds(value, dict) {
-		return deepCopy(value)
+// orderedFunctions replace those of Sprig that follow Go's random order of maps.
+var orderedFunctions = template.FuncMap{
+	"keys": func(tables ...map[string]any) []string {
+		keys := []string{}
+		for _, table := range tables {
+			keys = append(keys, slices.Sorted(maps.Keys(table))...)
+		}
+		return keys
+	},
+	"values": func(table map[string]any) []any {
+		values := []any{}
+		for _, key := range slices.Sorted(maps.Keys(table)) {
+			values = append(values, table[key])
+		}
+		return values
+	},
+}
+
+// functions returns all template functions. Those with state act on the executor's current run.
+func (x *executor) functions() template.FuncMap {
+	functions := maps.Clone(statelessFunctions())
+	x.random.onDraw = func() { x.current.recording.spoiled = true }
+	maps.Copy(functions, x.random.functions())
+	maps.Copy(functions, template.FuncMap{
+		"include":        func(name string, dot any) (string, error) { return x.current.include(name, dot) },
+		"tpl":            func(text string, dot any) (string, error) { return x.current.tpl(text, dot) },
+		templateFunction: func(name string, dot any) (string, error) { return "", x.current.template(name, dot) },
+		"fail":           x.fail,
+		"required":       x.required,
+		"lookup":         x.lookup,
+	})
+	x.watchChanges(functions)
+	return functions
+}
+
+func (x *executor) fail(message string) string {
+	x.current.refuse(cmp.Or(message, "fail"))
+	return ""
+}
+
+func (x *executor) required(message string, value any) any {
+	if value == nil || value == "" {
+		x.current.refuse(cmp.Or(message, "required"))
+		return ""
 	}
 	return value
 }
 
-func holds(value any, dict map[string]any) bool {
-	inItem := func(item any) bool { return holds(item, dict) }
-	switch v := value.(type) {
-	case []any:
-		return slices.ContainsFunc(v, inItem)
-	case interface{ AsMap() map[string]any }:
-		return inItem(v.AsMap())
-	case map[string]any:
-		for _, item := range v {
-			if inItem(item) {
-				return true
-			}
-		}
-		return reflect.ValueOf(v).Pointer() == reflect.ValueOf(dict).Pointer()
+func (x *executor) lookup(_, kind, _, name string) map[string]any {
+	x.current.recording.spoiled = true
+	if x.current.lookup == nil {
+		return map[string]any{}
 	}
-	return false
+	return x.current.lookup(kind, name)
 }
+
+// watchChanges has each function that changes a map in place start a new epoch.
+func (x *executor) watchChanges(functions template.FuncMap) {
+	type table = map[string]any
+	functions["set"] = func(into table, key string, value any) table {
+		x.current.epoch++
+		into[key] = value
+		return into
+	}
+	functions["unset"] = func(from table, key string) table {
+		x.current.epoch++
+		delete(from, key)
+		return from
+	}
+	for _, name := range []string{"merge", "mergeOverwrite"} {
+		merge := functions[name].(func(table, ...table) any)
+		functions[name] = func(into table, from ...table) any {
+			x.current.epoch++
+			return merge(into, from...)
+		}
+	}
+	for _, name := range []string{"mustMerge", "mustMergeOverwrite"} {
+		merge := functions[name].(func(table, ...table) (any, error))
+		functions[name] = func(into table, from ...table) (any, error) {
+			x.current.epoch++
+			return merge(into, from...)
+		}
+	}
+}
+
+// functionNames tells the parser which functions exist.
+var functionNames = sync.OnceValue(func() map[string]any {
+	names := map[string]any(maps.Clone(statelessFunctions()))
+	const (
+		builtIn  = "and call html index js len not or print printf println urlquery eq ge gt le lt ne "
+		needARun = "include tpl fail required lookup"
+	)
+	for name := range strings.FieldsSeq(builtIn + needARun) {
+		names[name] = true
+	}
+	return names
+})
 
 // JSON is the toJson function: it returns nothing for what JSON cannot hold.
 func JSON(value any) string {
@@ -124,76 +183,32 @@ func decodeList(unmarshal func([]byte, any) error, text string) []any {
 	return decoded
 }
 
-// yamlCache remembers conversions: a proof repeats most of them in each render.
-type yamlCache struct {
-	encoded sync.Map // JSON to YAML
-	decoded sync.Map // YAML to map[string]any
-}
+// Charts convert the same few labels and settings again and again, so the conversions are remembered.
+var (
+	yamlOfJSON  = cache.New[string, string](2 << 20)
+	tableOfYAML = cache.New[string, map[string]any](2 << 20)
+)
 
-func (c *yamlCache) encode(value any) string {
+func toYAML(value any) string {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return ""
 	}
-	if known, ok := c.encoded.Load(string(data)); ok {
-		return known.(string)
+	key := string(data)
+	if known, ok := yamlOfJSON.Get(key); ok {
+		return known
 	}
-	out, _ := yaml.JSONToYAML(data)
+	out, _ := yaml.JSONToYAML(data) // Helm returns nothing for an error too.
 	text := strings.TrimSuffix(string(out), "\n")
-	c.encoded.Store(string(data), text)
+	yamlOfJSON.Put(key, text, len(key)+len(text))
 	return text
 }
 
-func (c *yamlCache) decode(text string) map[string]any {
-	known, ok := c.decoded.Load(text)
+func fromYAML(text string) map[string]any {
+	table, ok := tableOfYAML.Get(text)
 	if !ok {
-		known = decodeMap(unmarshalYAML, text)
-		c.decoded.Store(text, known)
+		table = decodeMap(unmarshalYAML, text)
+		tableOfYAML.Put(strings.Clone(text), table, 8*len(text))
 	}
-	return CopyValues(known.(map[string]any))
+	return CopyValues(table)
 }
-
-// CopyValues copies the maps and lists in values.
-func CopyValues(values map[string]any) map[string]any {
-	copied := maps.Clone(values)
-	for key, value := range values {
-		switch value.(type) {
-		case nil, string, bool, float64:
-		default:
-			copied[key] = deepCopy(value)
-		}
-	}
-	return copied
-}
-
-var sprigDeepCopy = sync.OnceValue(func() func(any) any { return sprig.GenericFuncMap()["deepCopy"].(func(any) any) })
-
-// deepCopy is Sprig's, with a short cut for what YAML decodes to.
-func deepCopy(value any) any {
-	switch v := value.(type) {
-	case nil, string, bool, float64, int, int64:
-		return v
-	case map[string]any:
-		return CopyValues(v)
-	case []any:
-		copied := slices.Clone(v)
-		for i, item := range v {
-			copied[i] = deepCopy(item)
-		}
-		return copied
-	}
-	return sprigDeepCopy()(value)
-}
-
-// functionNames tells the parser which functions exist.
-var functionNames = sync.OnceValue(func() map[string]any {
-	names := map[string]any(maps.Clone(pureFunctions()))
-	const (
-		builtIn = "and call html index js len not or urlquery eq ge gt le lt ne "
-		perRun  = "include tpl toYaml mustToYaml fromYaml fail required lookup"
-	)
-	for name := range strings.FieldsSeq(builtIn + perRun) {
-		names[name] = true
-	}
-	return names
-})

@@ -3,93 +3,146 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
+	"sync"
 
-	"helm.sh/helm/v3/pkg/chart"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	chart3 "helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v4/pkg/chart/common"
+	chart4 "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
-// This file leaves to Helm what is subtle: which subcharts are enabled, and
-// how their values merge.
+// Helm is a major version of Helm. The two differ in values files of several documents, in which
+// nulls they drop, in the type of .Chart, and in their functions.
+type Helm int
 
-type capabilities = chartutil.Capabilities
+// The supported versions of Helm.
+const (
+	Helm3 Helm = 3
+	Helm4 Helm = 4
+)
 
-func newCapabilities(cluster Cluster) (*capabilities, error) {
+// Helms lists the supported versions of Helm.
+var Helms = []Helm{Helm3, Helm4}
+
+func (h Helm) String() string { return fmt.Sprintf("Helm %d", int(h)) }
+
+// capabilities is the value of .Capabilities. One type serves both Helms, so that a template which
+// asks only about Kubernetes need not run for each.
+type capabilities struct {
+	KubeVersion chartutil.KubeVersion
+	APIVersions chartutil.VersionSet
+	// HelmVersion has a type that each Helm keeps to itself.
+	HelmVersion any
+}
+
+func newCapabilities(cluster Cluster) (map[Helm]*capabilities, error) {
 	version, err := chartutil.ParseKubeVersion(cmp.Or(cluster.KubeVersion, DefaultKubeVersion))
 	if err != nil {
 		return nil, fmt.Errorf("the Kubernetes version %q is not valid; give one such as 1.34.0", cluster.KubeVersion)
 	}
-	caps := chartutil.DefaultCapabilities.Copy()
-	caps.KubeVersion = *version
-	caps.APIVersions = slices.Concat(caps.APIVersions, cluster.APIVersions)
-	caps.HelmVersion.GoVersion = "" // the output must not depend on how crdsplit was built
-	return caps, nil
+	apis := slices.Concat(chartutil.DefaultCapabilities.APIVersions, cluster.APIVersions)
+	version3 := chartutil.DefaultCapabilities.HelmVersion
+	version4 := common.DefaultCapabilities.HelmVersion
+	// The output must not depend on how crdsplit was built.
+	version3.GoVersion, version4.GoVersion = "", ""
+	return map[Helm]*capabilities{Helm3: {*version, apis, version3}, Helm4: {*version, apis, version4}}, nil
+}
+
+// loadedChart is what all renders of one chart share.
+type loadedChart struct {
+	files  files
+	keys   func() *helmKeys
+	schema func() (*jsonschema.Schema, error)
+	helm4  func() (*chart4.Chart, error)
+}
+
+func (m *memory) load(c *chartfile.Chart) *loadedChart {
+	if known, ok := m.loaded.Load(c); ok {
+		return known.(*loadedChart)
+	}
+	loaded := &loadedChart{
+		files:  make(files, len(c.Helm.Files)),
+		keys:   sync.OnceValue(func() *helmKeys { return newHelmKeys(c) }),
+		schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compileSchema(c.Helm.Schema) }),
+		helm4:  sync.OnceValues(func() (*chart4.Chart, error) { return loadAsHelm4(c) }),
+	}
+	for _, f := range c.Helm.Files {
+		loaded.files[f.Name] = f.Data
+	}
+	known, _ := m.loaded.LoadOrStore(c, loaded)
+	return known.(*loadedChart)
+}
+
+// Defaults returns a chart's own values.yaml as the engine's Helm reads it. It must not be modified.
+func (e *Engine) Defaults(c *chartfile.Chart) (map[string]any, error) {
+	if e.helm == Helm3 {
+		return c.Helm.Values, nil
+	}
+	loaded, err := e.load(c).helm4()
+	if err != nil {
+		return nil, err
+	}
+	return loaded.Values, nil
+}
+
+// inputs are the values that go into a render: the user's, and each chart's defaults.
+type inputs struct {
+	given    map[string]any
+	defaults map[*chartfile.Chart]map[string]any
+}
+
+func (e *Engine) inputsOf(top *chartfile.Chart, given map[string]any) (inputs, error) {
+	in := inputs{given: given, defaults: map[*chartfile.Chart]map[string]any{}}
+	var firstErr error
+	walkCharts(top, func(c *chartfile.Chart) {
+		defaults, err := e.Defaults(c)
+		in.defaults[c] = defaults
+		firstErr = cmp.Or(firstErr, err)
+	})
+	return in, firstErr
 }
 
 // instance is an enabled chart under the name that its parent gives it.
 type instance struct {
-	chart    *chartfile.Chart
-	metadata *chart.Metadata
-	id, path string
+	chart *chartfile.Chart
+	name  string
+	// about returns the value of .Chart, which under Helm 4 is a map that templates can change.
+	about    func() any
 	children []*instance
 }
 
-// about returns the value of .Chart.
-func (n *instance) about() any {
-	return struct {
-		chart.Metadata
-		IsRoot bool
-	}{*n.metadata, n.id == ""}
+// helmTree is a chart with its subcharts as one Helm's library has resolved it.
+type helmTree struct {
+	top    *instance
+	values map[string]any
+	// render runs that Helm's own engine, and returns each template's output by its path.
+	render func(release Installation) (map[string]string, error)
 }
 
-// asValues gives .Values the methods that it has in Helm.
-func asValues(values map[string]any) any { return chartutil.Values(values) }
-
-// resolve returns the enabled charts and their merged values.
-func resolve(c *chartfile.Chart, given map[string]any) (*instance, map[string]any, error) {
-	origins, folder := map[*chart.File]*chartfile.Chart{}, newFolder(c, given)
-	top := helmChart(c, origins, folder)
-	if err := chartutil.ProcessDependenciesWithMerge(top, given); err != nil {
-		return nil, nil, valuesError(err)
+// askHelm leaves to Helm's library what is subtle: which subcharts are enabled, and how their values merge.
+func (e *Engine) askHelm(top *chartfile.Chart, in inputs) (*helmTree, error) {
+	ask := e.askHelm3
+	if e.helm == Helm4 {
+		ask = e.askHelm4
 	}
-	values, err := chartutil.CoalesceValues(top, given)
+	tree, err := ask(top, in)
 	if err != nil {
-		return nil, nil, valuesError(err)
+		return nil, fmt.Errorf("the values do not fit the chart (%w); a subchart's values must be a mapping", err)
 	}
-	folder.unfold(values)
-	return newInstance(top, "", top.Name(), origins), values, nil
+	return tree, nil
 }
 
-func valuesError(err error) error {
-	return fmt.Errorf("the values do not fit the chart (%w); a subchart's values must be a mapping", err)
-}
-
-// helmChart returns a copy of what Helm changes while it resolves
-// dependencies. Raw holds a token that leads back to the original.
-func helmChart(c *chartfile.Chart, origins map[*chart.File]*chartfile.Chart, folder *folder) *chart.Chart {
-	metadata := *c.Helm.Metadata
-	metadata.Dependencies = slices.Clone(metadata.Dependencies)
-	for i, dependency := range metadata.Dependencies {
-		metadata.Dependencies[i] = new(*dependency)
-	}
-	token := new(chart.File)
-	origins[token] = c
-	copied := &chart.Chart{Raw: []*chart.File{token}, Metadata: &metadata, Values: folder.fold(c.Helm.Values)}
-	for _, sub := range c.Subcharts {
-		copied.AddDependency(helmChart(sub, origins, folder))
+// copyEach copies a list of pointers and what they point to.
+func copyEach[T any](list []*T) []*T {
+	copied := slices.Clone(list)
+	for i, item := range list {
+		copied[i] = new(*item)
 	}
 	return copied
-}
-
-func newInstance(c *chart.Chart, id, path string, origins map[*chart.File]*chartfile.Chart) *instance {
-	n := &instance{chart: origins[c.Raw[0]], metadata: c.Metadata, id: id, path: path}
-	for _, sub := range c.Dependencies() {
-		n.children = append(n.children, newInstance(sub, JoinInstance(id, sub.Name()), path+"/charts/"+sub.Name(), origins))
-	}
-	return n
 }
 
 // JoinInstance returns the Output.Instance of a subchart.
@@ -101,18 +154,11 @@ func JoinInstance(parent, name string) string {
 }
 
 // Resolve returns the subchart that a dependency stands for, or nil.
-func Resolve(c *chartfile.Chart, dependency *chart.Dependency) *chartfile.Chart {
+func Resolve(c *chartfile.Chart, dependency *chart3.Dependency) *chartfile.Chart {
 	for _, sub := range c.Subcharts {
 		if sub.Name() == dependency.Name && chartutil.IsCompatibleRange(dependency.Version, sub.Helm.Metadata.Version) {
 			return sub
 		}
 	}
 	return nil
-}
-
-// Merge returns base with over laid on top, as with two -f files. It changes neither.
-func Merge(base, over map[string]any) map[string]any {
-	merged := map[string]any{}
-	maps.Copy(merged, CopyValues(over))
-	return chartutil.MergeTables(merged, CopyValues(base))
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 )
@@ -15,11 +16,11 @@ type Object struct {
 // InFolder tells whether the object comes from crds/.
 func (o Object) InFolder() bool { return IsCRDFile(o.From.File) }
 
-// Objects returns the objects of a result, those of crds/ first. It passes over
-// the broken output of a template that lacked a required value.
-func (e *Engine) Objects(result *Result, depth manifest.Depth) ([]Object, error) {
-	var all []Object
-	for _, outputs := range [][]Output{result.CRDFiles, result.Templates} {
+// Objects returns the objects of a render, those of crds/ first. It passes over the broken output of a
+// template that lacked a required value.
+func (e *Engine) Objects(rendered *Outputs, depth manifest.Depth) ([]Object, error) {
+	all := make([]Object, 0, len(rendered.CRDFiles)+len(rendered.Templates))
+	for _, outputs := range [][]Output{rendered.CRDFiles, rendered.Templates} {
 		for i := range outputs {
 			output := &outputs[i]
 			objects, err := e.outputObjects(output, depth)
@@ -38,10 +39,12 @@ func (e *Engine) outputObjects(output *Output, depth manifest.Depth) ([]manifest
 	if IsCRDFile(output.File) {
 		return e.FileObjects(output.Path, output.Data, depth)
 	}
-	if !output.IsManifest() {
+	if !output.IsManifest() || strings.TrimSpace(output.Text) == "" {
 		return nil, nil
 	}
-	objects, err := e.remember(output.Text, depth, func() ([]manifest.Object, error) { return manifest.Parse(output.Text, depth) })
+	objects, err := e.parseOnce(objectsKey{text: output.Text, depth: depth}, func() ([]manifest.Object, error) {
+		return manifest.Parse(output.Text, depth)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: in its output, %w; helm template --debug shows that output", output.Path, err)
 	}
@@ -50,25 +53,39 @@ func (e *Engine) outputObjects(output *Output, depth manifest.Depth) ([]manifest
 
 // FileObjects returns the objects in a file of crds/. Errors name path.
 func (e *Engine) FileObjects(path string, data []byte, depth manifest.Depth) ([]manifest.Object, error) {
-	if len(data) == 0 {
-		return nil, nil
-	}
-	objects, err := e.remember(sliceID{&data[0], len(data)}, depth, func() ([]manifest.Object, error) { return manifest.ParseFile(data, depth) })
+	objects, err := e.parseOnce(objectsKey{file: idOf(data), depth: depth}, func() ([]manifest.Object, error) {
+		return manifest.ParseFile(data, depth)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; correct that line", path, err)
 	}
 	return objects, nil
 }
 
-// remember keeps what was checked whole. That is upstream's output, most of
-// which the split repeats.
-func (e *Engine) remember(key any, depth manifest.Depth, parse func() ([]manifest.Object, error)) ([]manifest.Object, error) {
-	if known, ok := e.objects.Load(key); ok {
-		return known.([]manifest.Object), nil
+// objectsKey identifies a template's output by its text, or a file by its place.
+type objectsKey struct {
+	text  string
+	file  sliceID
+	depth manifest.Depth
+}
+
+// parseOnce remembers what parse returns. What was checked whole also serves a check of the heads,
+// so the split's output is not parsed again where it repeats upstream's.
+func (e *Engine) parseOnce(key objectsKey, parse func() ([]manifest.Object, error)) ([]manifest.Object, error) {
+	whole := key
+	whole.depth = manifest.Whole
+	if known, ok := e.objects.Get(whole); ok {
+		return known, nil
+	}
+	if key != whole {
+		if known, ok := e.objects.Get(key); ok {
+			return known, nil
+		}
 	}
 	objects, err := parse()
-	if err == nil && depth == manifest.Whole {
-		e.objects.Store(key, objects)
+	if err == nil {
+		const bytesPerObject = 1 << 10
+		e.objects.Put(key, objects, len(key.text)+bytesPerObject*len(objects))
 	}
 	return objects, err
 }
@@ -84,8 +101,8 @@ func CRDs(objects []Object) []Object {
 	return crds
 }
 
-// EachOnce returns one copy of each CRD, and the pairs of copies that differ in
-// essence. Helm skips a crd-install hook, so any other copy comes before it.
+// EachOnce returns one copy of each CRD, and the pairs of copies that differ in essence.
+// Helm skips a crd-install hook, so any other copy comes before it.
 func EachOnce(crds []Object) (unique []Object, conflicts [][2]Object) {
 	first := map[string]Object{}
 	for _, dead := range []bool{false, true} {
@@ -93,14 +110,19 @@ func EachOnce(crds []Object) (unique []Object, conflicts [][2]Object) {
 			if crd.IsDeadHook() != dead {
 				continue
 			}
-			if other, seen := first[crd.Name()]; !seen {
-				first[crd.Name()], unique = crd, append(unique, crd)
-			} else if other.IsDeadHook() == dead {
-				if difference, err := manifest.Essence.Compare(other.Object, crd.Object); difference != nil || err != nil {
-					conflicts = append(conflicts, [2]Object{other, crd})
-				}
+			other, seen := first[crd.Name()]
+			if !seen {
+				first[crd.Name()] = crd
+				unique = append(unique, crd)
+			} else if other.IsDeadHook() == dead && differInEssence(other, crd) {
+				conflicts = append(conflicts, [2]Object{other, crd})
 			}
 		}
 	}
 	return unique, conflicts
+}
+
+func differInEssence(a, b Object) bool {
+	difference, err := manifest.Essence.Compare(a.Object, b.Object)
+	return difference != nil || err != nil
 }

@@ -3,91 +3,178 @@ package render
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"text/template/parse"
 
-	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // ErrTemplate marks a template that does not parse or does not run.
 var ErrTemplate = errors.New("broken template")
 
-// Parsed is a template file. Its trees are shared, and must not be modified.
+// Parsed is a template file. The nodes of its trees are shared with every file of the same content,
+// and must not be modified.
 type Parsed struct {
 	// Body is the text outside the file's defines.
 	Body *parse.Tree
 	// Defines are its named templates.
 	Defines map[string]*parse.Tree
+
+	compiled *compiled
 }
 
-// sliceID identifies a file by its bytes' place in memory, which an edited
-// chart shares with its original.
+// sliceID identifies a file by its bytes' place in memory, which an edited chart shares with its original.
 type sliceID struct {
 	start *byte
 	size  int
 }
 
-// Parse parses a template. Errors name path.
+func idOf(data []byte) sliceID {
+	if len(data) == 0 {
+		return sliceID{}
+	}
+	return sliceID{&data[0], len(data)}
+}
+
+// Parse parses a template that may use the functions of either Helm. Errors name path.
 func (e *Engine) Parse(path string, source []byte) (*Parsed, error) {
-	if len(source) == 0 {
-		return parseTemplate(path, "")
-	}
-	id := sliceID{&source[0], len(source)}
-	if known, ok := e.parsed.Load(id); ok {
+	if known, ok := e.parsed.Load(idOf(source)); ok {
 		return known.(*Parsed), nil
 	}
-	parsed, err := parseTemplate(path, chartfile.Text(source))
-	if err == nil {
-		e.parsed.Store(id, parsed)
-	}
-	return parsed, err
-}
-
-// parseInline parses the text given to tpl.
-func (e *Engine) parseInline(source string) (*Parsed, error) {
-	if known, ok := e.inline.Load(source); ok {
-		return known.(*Parsed), nil
-	}
-	parsed, err := parseTemplate("tpl", source)
-	if err == nil {
-		e.inline.Store(source, parsed)
-	}
-	return parsed, err
-}
-
-func parseTemplate(path, source string) (*Parsed, error) {
-	trees, err := parse.Parse(path, source, "", "", functionNames())
+	c, err := compile(path, string(source))
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s; correct that line", ErrTemplate, strings.TrimPrefix(err.Error(), "template: "))
+		return nil, err
 	}
-	for _, tree := range trees {
-		addTick(tree.Root)
-		tickLoops(tree.Root)
+	// Each file gets trees of its own, so that a caller can tell by a tree which file it is from.
+	parsed := &Parsed{Body: new(*c.body.written), Defines: map[string]*parse.Tree{}, compiled: c}
+	for name, p := range c.defines {
+		parsed.Defines[name] = new(*p.written)
 	}
-	body := trees[path]
-	delete(trees, path)
-	return &Parsed{Body: body, Defines: trees}, nil
+	known, _ := e.parsed.LoadOrStore(idOf(source), parsed)
+	return known.(*Parsed), nil
 }
 
-// addTick starts a list with empty text. That gives the writer, which enforces
-// the limits, a turn even in a loop or a recursion that prints nothing.
-func addTick(list *parse.ListNode) {
-	list.Nodes = append([]parse.Node{&parse.TextNode{NodeType: parse.NodeText}}, list.Nodes...)
+// compiled is the text of a template file, or of a call of tpl, ready to run.
+type compiled struct {
+	// label stands for the file's path in errors, since files of the same content share one compiled.
+	label   string
+	body    *program
+	defines map[string]*program
+	// helm4Function is a function that the text calls and Helm 3 lacks, if there is one.
+	helm4Function string
 }
 
-func tickLoops(list *parse.ListNode) {
-	if list == nil {
-		return
+// program is one named template.
+type program struct {
+	// written is the tree as it was parsed, and runnable is the tree that runs.
+	written, runnable *parse.Tree
+	reads             *reads
+}
+
+// compiledTexts holds templates by their content. The versions of a chart, and a chart and its
+// split, share nearly all of them.
+var compiledTexts = cache.New[string, *compiled](28 << 20)
+
+const labelPrefix = "crdsplit-text-"
+
+var lastLabel atomic.Int64
+
+func compile(path, text string) (*compiled, error) {
+	if known, ok := compiledTexts.Get(text); ok {
+		return known, nil
 	}
-	for _, node := range list.Nodes {
-		if branch := Branch(node); branch != nil {
-			if branch.NodeType == parse.NodeRange {
-				addTick(branch.List)
+	label := labelPrefix + strconv.FormatInt(lastLabel.Add(1), 10)
+	trees, err := parse.Parse(label, text, "", "", functionNames())
+	if err != nil {
+		reason := strings.ReplaceAll(strings.TrimPrefix(err.Error(), "template: "), label, path)
+		return nil, fmt.Errorf("%w: %s; correct that line", ErrTemplate, reason)
+	}
+	c := &compiled{label: label, defines: map[string]*program{}}
+	for name, tree := range trees {
+		found, functions := analyze(tree)
+		p := &program{written: tree, runnable: new(*tree), reads: found}
+		p.runnable.Root = makeRunnable(tree.Root)
+		if name == label {
+			c.body = p
+		} else {
+			c.defines[name] = p
+		}
+		for _, function := range helm4Functions {
+			if slices.Contains(functions, function) {
+				c.helm4Function = max(c.helm4Function, function)
 			}
-			tickLoops(branch.List)
-			tickLoops(branch.ElseList)
 		}
 	}
+	const bytesPerAction = 600
+	compiledTexts.Put(text, c, 2*len(text)+bytesPerAction*strings.Count(text, "{{"))
+	return c, nil
+}
+
+func (c *compiled) checkFunctions(helm Helm) error {
+	if helm == Helm3 && c.helm4Function != "" {
+		return fmt.Errorf("%s has no function %q", helm, c.helm4Function)
+	}
+	return nil
+}
+
+// define adds the named templates to programs. As in Go, an empty one does not replace an earlier one.
+func (c *compiled) define(programs map[string]*program) {
+	for name, p := range c.defines {
+		if programs[name] == nil || !parse.IsEmptyTree(p.written.Root) {
+			programs[name] = p
+		}
+	}
+}
+
+// templateFunction is the function that runs in place of each template action. Charts cannot call it.
+const templateFunction = "crdsplitTemplate"
+
+// makeRunnable returns a list in which the run sees each call of a template and each turn of a loop.
+// It shares all other nodes.
+func makeRunnable(list *parse.ListNode) *parse.ListNode {
+	if list == nil {
+		return nil
+	}
+	runnable := new(*list)
+	runnable.Nodes = make([]parse.Node, len(list.Nodes))
+	for i, node := range list.Nodes {
+		switch n := node.(type) {
+		case *parse.TemplateNode:
+			node = callOf(n)
+		case *parse.IfNode:
+			node = &parse.IfNode{BranchNode: runnableBranch(n.BranchNode)}
+		case *parse.WithNode:
+			node = &parse.WithNode{BranchNode: runnableBranch(n.BranchNode)}
+		case *parse.RangeNode:
+			loop := runnableBranch(n.BranchNode)
+			// Empty text gives the writer a turn, so it can stop a loop that prints nothing.
+			loop.List.Nodes = slices.Insert(loop.List.Nodes, 0, parse.Node(&parse.TextNode{}))
+			node = &parse.RangeNode{BranchNode: loop}
+		}
+		runnable.Nodes[i] = node
+	}
+	return runnable
+}
+
+func runnableBranch(branch parse.BranchNode) parse.BranchNode {
+	branch.List = makeRunnable(branch.List)
+	branch.ElseList = makeRunnable(branch.ElseList)
+	return branch
+}
+
+func callOf(n *parse.TemplateNode) *parse.ActionNode {
+	var dot parse.Node = &parse.NilNode{NodeType: parse.NodeNil, Pos: n.Pos}
+	if n.Pipe != nil {
+		dot = n.Pipe
+	}
+	function := parse.NewIdentifier(templateFunction).SetPos(n.Pos)
+	name := &parse.StringNode{NodeType: parse.NodeString, Pos: n.Pos, Quoted: strconv.Quote(n.Name), Text: n.Name}
+	command := &parse.CommandNode{NodeType: parse.NodeCommand, Pos: n.Pos, Args: []parse.Node{function, name, dot}}
+	pipe := &parse.PipeNode{NodeType: parse.NodePipe, Pos: n.Pos, Cmds: []*parse.CommandNode{command}}
+	return &parse.ActionNode{NodeType: parse.NodeAction, Pos: n.Pos, Pipe: pipe}
 }
 
 // Branch returns the common part of an if, a with or a range, or else nil.

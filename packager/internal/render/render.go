@@ -1,10 +1,14 @@
-// Package render renders charts as helm template does, with what a proof needs
-// and Helm's engine lacks: each template is parsed once for many renders,
-// random functions are seeded, a failing template does not stop the others,
-// and time and memory are bounded. A test holds its output to Helm's.
+// Package render renders charts as helm template does, with what a proof needs and Helm's engines
+// lack. Random functions are seeded, a failing template does not stop the others, and a template
+// runs again only when something that it reads has changed. Tests hold its output to both Helms'.
+//
+// An instance is an enabled chart under the name that its parent gives it. Its scope is the dot
+// that its templates start with. A program is one named template, ready to run. A memo is what a
+// program printed, with a digest of all that it read.
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,17 +18,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 )
 
-// Limits on one render.
+// Limits on one render. They name the template at fault in the common cases; only a process that
+// can be killed bounds what a single function does.
 const (
-	// MaxOutput is the most text that a chart may render, or one function return.
+	// MaxOutput is the most text that a chart may render.
 	MaxOutput = 128 << 20
 	// A render may take baseTime, and timePerMiB more for each MiB of the chart.
-	baseTime, timePerMiB = 10 * time.Second, 2 * time.Second
-	// Its functions may return baseWork bytes in all, and workPerByte more for each byte of the chart.
-	baseWork, workPerByte = 1 << 30, 32
+	baseTime   = 10 * time.Second
+	timePerMiB = 2 * time.Second
 )
 
 // ErrLimit marks a render that went past a limit.
@@ -41,8 +47,8 @@ type Cluster struct {
 	APIVersions []string
 }
 
-// Release is the release that a chart is rendered for.
-type Release struct {
+// Installation is the Helm release that a chart is rendered for.
+type Installation struct {
 	Name, Namespace string
 	// Service defaults to "Helm".
 	Service string
@@ -54,26 +60,26 @@ type Release struct {
 // Request says what to render.
 type Request struct {
 	Values  map[string]any
-	Release Release
-	// Only picks the templates to run, by chart and name. Default: all.
+	Release Installation
+	// Only picks the templates to run, by chart and name. By default all run.
 	Only func(chart *chartfile.Chart, name string) bool
-	// Lookup answers the lookup function. Default: nothing is found.
+	// Lookup answers the lookup function. By default nothing is found.
 	Lookup func(kind, name string) map[string]any
 }
 
 // Output is a rendered template, or a file from crds/.
 type Output struct {
-	// Instance is the path of names from the top chart to the one that holds
-	// it, joined by dots as in values. It is empty for the top chart.
+	// Instance is the path of names from the top chart to the one that holds the file, joined by
+	// dots as in values. It is empty for the top chart.
 	Instance string
 	Chart    *chartfile.Chart
-	// File is the name within Chart; Path is the full name that Helm prints.
+	// File is the name within Chart, and Path is the full name that Helm prints.
 	File, Path string
-	// Text is a template's output, and Data a file's content.
+	// Text is a template's output.
 	Text string
+	// Data is the content of a file from crds/.
 	Data []byte
-	// Refusal is the message of the template's first fail or unmet required.
-	// The template ran on past it.
+	// Refusal is the message of the template's first fail or unmet required. The template ran on past it.
 	Refusal string
 	// Err is why the template stopped, if it did.
 	Err error
@@ -82,86 +88,143 @@ type Output struct {
 // IsManifest tells whether Helm reads the output as objects.
 func (o Output) IsManifest() bool { return !strings.HasSuffix(o.File, "NOTES.txt") }
 
-// Result is a rendered chart.
-type Result struct {
+// IsBroken tells whether the template stopped for another reason than its own fail or required.
+func (o Output) IsBroken() bool { return o.Err != nil && o.Refusal == "" }
+
+// Outputs is a rendered chart. Renders share its slices and maps, so they must not be modified.
+type Outputs struct {
 	// Templates are in the order in which they ran.
 	Templates []Output
-	// CRDFiles are the manifests in the crds/ of the enabled charts.
+	// CRDFiles are the manifests in the crds/ of the enabled charts, in the order in which Helm applies them.
 	CRDFiles []Output
 	// Enabled has the Instance of each enabled chart.
 	Enabled map[string]bool
-	// Values are the merged values, before any template changed them. They are
-	// shared with the chart, and must not be modified.
+	// Values are the merged values, before any template changed them.
 	Values map[string]any
 }
 
-// Engine renders charts, and remembers what it has parsed. It is safe for
-// concurrent use.
+// Result is the former name of Outputs.
+type Result = Outputs
+
+// Release is the former name of Installation.
+type Release = Installation
+
+// Engine renders charts as one Helm reads them. It remembers the charts that it has rendered, so it
+// should last no longer than the work on one of them. It is safe for concurrent use.
 type Engine struct {
-	capabilities *capabilities
-	parsed       sync.Map // sliceID to *Parsed
-	inline       sync.Map // the text given to tpl, to *Parsed
-	objects      sync.Map // sliceID or output text to []manifest.Object
-	yaml         yamlCache
+	helm Helm
+	// native is set when Helm's own engine runs the templates.
+	native bool
+	*memory
 }
 
-// NewEngine returns an engine whose templates see this cluster.
+// memory is what an engine shares with those that For and Native derive from it.
+type memory struct {
+	capabilities map[Helm]*capabilities
+	parsed       sync.Map // from sliceID to *Parsed
+	loaded       sync.Map // from *chartfile.Chart to *loadedChart
+	resolutions  *cache.Cache[resolutionKey, *resolution]
+	memos        *cache.Cache[memoKey, []*memo]
+	objects      *cache.Cache[objectsKey, []manifest.Object]
+}
+
+// NewEngine returns an engine that reads charts as Helm 3 does, and whose templates see this cluster.
 func NewEngine(cluster Cluster) (*Engine, error) {
-	caps, err := newCapabilities(cluster)
-	return &Engine{capabilities: caps}, err
-}
-
-// Render renders a chart. It fails only where no template can run: for one
-// that does not parse, values of the wrong shape, or a limit.
-func (e *Engine) Render(ctx context.Context, chart *chartfile.Chart, request Request) (*Result, error) {
-	top, values, err := resolve(chart, request.Values)
+	capabilities, err := newCapabilities(cluster)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Enabled: map[string]bool{}, Values: values}
-	var jobs []job
-	e.collect(top, CopyValues(values), request.Release.fields(), result, &jobs)
-	slices.SortFunc(jobs, func(a, b job) int { return RunOrder(a.Path, b.Path) })
-
-	size := sizeOf(chart)
-	allowed := baseTime + timePerMiB*time.Duration(size>>20)
-	ctx, cancel := context.WithTimeoutCause(ctx, allowed, fmt.Errorf("%w within %s", ErrLimit, allowed))
-	defer cancel()
-	run, stop := newRun(ctx, e, request, baseWork+workPerByte*size)
-	defer stop()
-	for _, j := range jobs {
-		parsed, err := e.Parse(j.Path, j.Data)
-		if err != nil {
-			return nil, err
-		}
-		run.add(j.Path, parsed)
-	}
-	for _, j := range jobs {
-		if IsPartial(j.File) || request.Only != nil && !request.Only(j.Chart, j.File) {
-			continue
-		}
-		j.scope["Template"] = map[string]any{"Name": j.Path, "BasePath": strings.TrimSuffix(j.Path, j.File) + "templates"}
-		output := run.execute(j.Output, j.scope)
-		if ctx.Err() != nil {
-			output.Err = context.Cause(ctx)
-		}
-		if errors.Is(output.Err, ErrLimit) {
-			return nil, fmt.Errorf("%s: %w; look for a loop or a call that never ends", j.Path, limitCause(output.Err))
-		} else if ctx.Err() != nil {
-			return nil, output.Err
-		}
-		result.Templates = append(result.Templates, output)
-	}
-	return result, nil
+	return &Engine{helm: Helm3, memory: &memory{
+		capabilities: capabilities,
+		resolutions:  cache.New[resolutionKey, *resolution](16 << 20),
+		memos:        cache.New[memoKey, []*memo](64 << 20),
+		objects:      cache.New[objectsKey, []manifest.Object](128 << 20),
+	}}, nil
 }
 
-func sizeOf(top *chartfile.Chart) (size int64) {
+// Helm returns the Helm whose reading of charts the engine follows.
+func (e *Engine) Helm() Helm { return e.helm }
+
+// For returns an engine that reads charts as that Helm does.
+func (e *Engine) For(helm Helm) *Engine {
+	return &Engine{helm: helm, native: e.native, memory: e.memory}
+}
+
+// ForChart returns the engine of the first Helm that renders a chart with these values. Failing
+// that, it takes the first under which the chart only asks for more values, and else Helm 3's.
+// The only errors are ErrLimit and the context's.
+func (e *Engine) ForChart(ctx context.Context, chart *chartfile.Chart, values map[string]any) (*Engine, error) {
+	var unbroken []Helm
+	for _, helm := range Helms {
+		outputs, err := e.For(helm).Render(ctx, chart, Request{Values: values, Release: Probe})
+		if errors.Is(err, ErrLimit) || err != nil && ctx.Err() != nil {
+			return nil, err
+		}
+		if err != nil || slices.ContainsFunc(outputs.Templates, Output.IsBroken) {
+			continue
+		}
+		if !slices.ContainsFunc(outputs.Templates, func(o Output) bool { return o.Refusal != "" }) {
+			return e.For(helm), nil
+		}
+		unbroken = append(unbroken, helm)
+	}
+	if len(unbroken) > 0 {
+		return e.For(unbroken[0]), nil
+	}
+	return e.For(Helm3), nil
+}
+
+// Probe is the release that charts are rendered for where any release will do.
+var Probe = Installation{Name: "release-name", Namespace: "release-namespace"}
+
+// Render renders a chart. It fails only where no template can run: for one that does not parse,
+// for values of the wrong shape, or at a limit.
+func (e *Engine) Render(ctx context.Context, chart *chartfile.Chart, request Request) (*Outputs, error) {
+	if e.native {
+		return e.renderNatively(ctx, chart, request)
+	}
+	resolved, err := e.resolve(chart, request.Values)
+	if err != nil {
+		return nil, err
+	}
+	allowed := baseTime + timePerMiB*time.Duration(sizeOf(chart)>>20)
+	ctx, cancel := context.WithTimeoutCause(ctx, allowed, fmt.Errorf("%w within %s", ErrLimit, allowed))
+	defer cancel()
+	run := newRun(ctx, e, resolved, request)
+	defer run.close()
+
+	outputs := resolved.newOutputs()
+	for _, file := range resolved.templates {
+		if request.Only != nil && !request.Only(file.Chart, file.File) {
+			continue
+		}
+		output := run.render(file)
+		if errors.Is(output.Err, ErrLimit) {
+			return nil, fmt.Errorf("%s: %w; look for a loop or a call that never ends", file.Path, output.Err)
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		outputs.Templates = append(outputs.Templates, output)
+	}
+	return outputs, nil
+}
+
+func sizeOf(top *chartfile.Chart) int {
+	size := 0
 	walkCharts(top, func(c *chartfile.Chart) {
 		for _, f := range c.Files {
-			size += int64(len(f.Data))
+			size += len(f.Data)
 		}
 	})
 	return size
+}
+
+func walkCharts(c *chartfile.Chart, visit func(*chartfile.Chart)) {
+	visit(c)
+	for _, sub := range c.Subcharts {
+		walkCharts(sub, visit)
+	}
 }
 
 // IsPartial tells whether a template only runs when another includes it.
@@ -169,11 +232,14 @@ func IsPartial(name string) bool { return strings.HasPrefix(path.Base(name), "_"
 
 // IsCRDFile tells whether Helm installs the file as part of crds/.
 func IsCRDFile(name string) bool {
-	return strings.HasPrefix(name, "crds/") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
+	if !strings.HasPrefix(name, "crds/") {
+		return false
+	}
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
-// RunOrder compares template paths by the order in which Helm parses and runs
-// them: the deepest first, then backwards through the alphabet.
+// RunOrder compares template paths by the order in which Helm parses and runs them: the deepest
+// first, then backwards through the alphabet.
 func RunOrder(a, b string) int {
 	if deeper := strings.Count(b, "/") - strings.Count(a, "/"); deeper != 0 {
 		return deeper
@@ -181,55 +247,14 @@ func RunOrder(a, b string) int {
 	return strings.Compare(b, a)
 }
 
-// job is a template, with its source in Data, and the dot that it runs with.
-type job struct {
-	Output
-	scope map[string]any
-}
-
-// collect builds the dot of each enabled chart, and lists its templates.
-func (e *Engine) collect(n *instance, values, release map[string]any, result *Result, jobs *[]job) map[string]any {
-	subcharts := map[string]any{}
-	own := files{}
-	scope := map[string]any{
-		"Chart": n.about(), "Files": own, "Values": asValues(values), "Subcharts": subcharts,
-		"Release": release, "Capabilities": e.capabilities,
-	}
-	result.Enabled[n.id] = true
-	output := func(name string, data []byte) Output {
-		return Output{Instance: n.id, Chart: n.chart, File: name, Path: n.path + "/" + name, Data: data}
-	}
-	for _, f := range n.chart.Helm.Files {
-		own[f.Name] = f.Data
-		if IsCRDFile(f.Name) {
-			result.CRDFiles = append(result.CRDFiles, output(f.Name, f.Data))
-		}
-	}
-	for _, t := range n.chart.Helm.Templates {
-		if IsPartial(t.Name) || !strings.EqualFold(n.metadata.Type, "library") {
-			*jobs = append(*jobs, job{output(t.Name, t.Data), scope})
-		}
-	}
-	for _, child := range n.children {
-		below, _ := values[child.metadata.Name].(map[string]any)
-		if below == nil || strings.Contains(child.metadata.Name, ".") { // Helm reads the name as a path
-			below = map[string]any{}
-		}
-		subcharts[child.metadata.Name] = e.collect(child, below, release, result, jobs)
-	}
-	return scope
-}
-
-func (r Release) fields() map[string]any {
-	service, revision := r.Service, 1
-	if service == "" {
-		service = "Helm"
-	}
-	if r.Upgrade {
+// fields returns the value of .Release.
+func (i Installation) fields() map[string]any {
+	revision := 1
+	if i.Upgrade {
 		revision = 2
 	}
 	return map[string]any{
-		"Name": r.Name, "Namespace": r.Namespace, "Service": service,
-		"IsUpgrade": r.Upgrade, "IsInstall": !r.Upgrade, "Revision": revision,
+		"Name": i.Name, "Namespace": i.Namespace, "Service": cmp.Or(i.Service, "Helm"),
+		"IsUpgrade": i.Upgrade, "IsInstall": !i.Upgrade, "Revision": revision,
 	}
 }

@@ -7,169 +7,280 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"text/template"
+
+	"helm.sh/helm/v3/pkg/chartutil"
 )
 
-// maxNesting is how deep includes may nest; Helm allows as many of one name.
-const maxNesting = 1000
+// maxNesting is how deep calls of templates may nest. Helm allows 1000 includes of one name.
+const maxNesting = 4000
+
+var errTooLarge = fmt.Errorf("%w: it makes too much text", ErrLimit)
 
 // run is the state of one render.
 type run struct {
-	ctx      context.Context //nolint:containedctx // a run lasts for one call
-	engine   *Engine
+	*executor
+	ctx      context.Context //nolint:containedctx // A run lasts for one call.
 	stopped  atomic.Bool
-	set      *template.Template
-	random   randomSource
-	refusal  string
-	depth    int
-	tplCalls int
-	// held counts the bytes of the finished templates and the open writers.
-	held int
-	// work is how many more bytes functions may return. A template can keep them all.
-	work int64
+	unwatch  func() bool
+	engine   *Engine
+	layout   *layout
+	programs map[string]*program
+	scopes   map[string]map[string]any
+	lookup   func(kind, name string) map[string]any
+	// finished counts the bytes of the templates that have run.
+	finished int
+	// epoch goes up whenever a memo that held may have stopped holding, and heldAt says when each last held.
+	epoch  int
+	heldAt map[*memo]int
+
+	// The remaining fields are about the template that is running.
+	folder    string
+	scope     map[string]any
+	recording *recording
+	refusal   string
+	depth     int
+	// limit is the limit that stopped the template, if one did.
+	limit error
 }
 
-func newRun(ctx context.Context, e *Engine, request Request, work int64) (r *run, stop func() bool) {
-	r = &run{ctx: ctx, engine: e, work: work, random: randomSource{seed: request.Release.Seed}}
-	r.set = template.New("gotpl").Option("missingkey=zero").Funcs(r.functions(request))
-	return r, context.AfterFunc(ctx, func() { r.stopped.Store(true) })
+// executor is the part of a run that is costly to set up, so it passes from one run to the next.
+type executor struct {
+	// set holds the functions, which act on the current run. It has no templates of its own.
+	set     *template.Template
+	current *run
+	random  randomSource
+	// out holds the output so far of each program that is running, the innermost last.
+	out bytes.Buffer
 }
 
-// functions returns Helm's template functions, bound to the run.
-func (r *run) functions(request Request) template.FuncMap {
-	functions := maps.Clone(pureFunctions())
-	maps.Copy(functions, r.random.functions())
-	functions["include"] = r.include
-	functions["tpl"] = r.tpl
-	functions["toYaml"] = r.engine.yaml.encode
-	functions["mustToYaml"] = r.engine.yaml.encode
-	functions["fromYaml"] = r.engine.yaml.decode
-	functions["fail"] = func(message string) string {
-		r.refusal = cmp.Or(r.refusal, message, "fail")
-		return ""
+var executors = sync.Pool{New: func() any {
+	x := new(executor)
+	x.set = template.New("gotpl").Option("missingkey=zero").Funcs(x.functions())
+	return x
+}}
+
+func newRun(ctx context.Context, e *Engine, resolved *resolution, request Request) *run {
+	r := &run{
+		executor: executors.Get().(*executor),
+		ctx:      ctx,
+		engine:   e,
+		layout:   resolved.layout,
+		programs: resolved.programs,
+		scopes:   map[string]map[string]any{},
+		lookup:   request.Lookup,
+		epoch:    1,
+		heldAt:   make(map[*memo]int, len(resolved.sources)),
 	}
-	functions["required"] = func(message string, value any) any {
-		if value == nil || value == "" {
-			r.refusal = cmp.Or(r.refusal, message, "required")
-			return ""
+	r.current = r
+	r.random.seed = request.Release.Seed
+	r.unwatch = context.AfterFunc(ctx, func() { r.stopped.Store(true) })
+	r.addScope(resolved.top, resolved.top.name, CopyValues(resolved.values), request.Release.fields())
+	return r
+}
+
+func (r *run) close() {
+	r.unwatch()
+	r.current = nil
+	executors.Put(r.executor)
+}
+
+func (r *run) addScope(n *instance, folder string, values, release map[string]any) map[string]any {
+	subcharts := map[string]any{}
+	for _, child := range n.children {
+		below, _ := values[child.name].(map[string]any)
+		if below == nil || strings.Contains(child.name, ".") { // Helm reads the name as a path.
+			below = map[string]any{}
 		}
-		return value
+		subcharts[child.name] = r.addScope(child, folder+"/charts/"+child.name, below, release)
 	}
-	functions["lookup"] = func(_, kind, _, name string) map[string]any {
-		if request.Lookup != nil {
-			return request.Lookup(kind, name)
-		}
-		return map[string]any{}
+	scope := map[string]any{
+		"Chart":        n.about(),
+		"Files":        r.engine.load(n.chart).files,
+		"Values":       chartutil.Values(values),
+		"Subcharts":    subcharts,
+		"Release":      release,
+		"Capabilities": r.engine.capabilities[r.engine.helm],
 	}
-	for name, function := range functions {
-		functions[name] = r.bounded(function, growth[name])
-	}
-	return functions
+	r.scopes[folder] = scope
+	return scope
 }
 
-func (r *run) add(path string, parsed *Parsed) {
-	// AddParseTree has no error to return for a tree that parsed.
-	_, _ = r.set.AddParseTree(path, parsed.Body)
-	for name, tree := range parsed.Defines {
-		_, _ = r.set.AddParseTree(name, tree)
-	}
-}
+// render runs one template file.
+func (r *run) render(file templateFile) Output {
+	r.folder = file.folder
+	r.scope = r.scopes[file.folder]
+	basePath := file.folder + "/templates"
+	r.scope["Template"] = map[string]any{"Name": file.Path, "BasePath": basePath}
+	r.recording = &recording{spoiled: true}
+	r.refusal = ""
+	r.random.calls = 0
 
-func (r *run) execute(output Output, scope map[string]any) Output {
-	r.refusal, r.random.calls = "", 0
-	text, err := r.include(output.Path, scope)
-	r.held += len(text)
-	output.Data, output.Text, output.Refusal = nil, dropNoValue(text), r.refusal
-	if errors.Is(err, ErrLimit) {
-		output.Err = err
-	} else if err != nil {
-		output.Text, output.Err = "", fmt.Errorf("%w: %s", ErrTemplate, innermost(err))
+	text, err := r.include(file.Path, r.scope)
+	r.finished += len(text)
+	if r.finished > MaxOutput {
+		r.limit = errTooLarge
+	}
+	output := file.Output
+	output.Refusal = r.refusal
+	switch {
+	case r.limit != nil:
+		output.Err = r.limit
+	case err != nil:
+		output.Err = fmt.Errorf("%w: %s", ErrTemplate, r.explain(err))
+	default:
+		output.Text = dropNoValue(text)
 	}
 	return output
 }
 
 func (r *run) include(name string, dot any) (string, error) {
-	if r.depth++; r.depth > maxNesting {
-		r.depth--
-		return "", fmt.Errorf("%w: %q includes itself more than %d deep", ErrLimit, name, maxNesting)
-	}
-	out := writers.Get().(*writer)
-	defer writers.Put(out)
-	out.run = r
-	out.text.Reset()
-	err := r.set.ExecuteTemplate(out, name, dot)
-	out.run = nil
-	r.depth--
-	r.held -= out.text.Len()
-	if errors.Is(err, ErrLimit) {
-		err = limitCause(err) // or its text grows with each level
-	}
-	return out.text.String(), err
-}
-
-func (r *run) tpl(source string, dot any) (string, error) {
-	if !strings.Contains(source, "{{") {
-		return dropNoValue(source), nil
-	}
-	parsed, err := r.engine.parseInline(source)
+	p, err := r.find(name)
 	if err != nil {
 		return "", err
 	}
-	if len(parsed.Defines) > 0 { // they last for this call only
-		outer := r.set
-		defer func() { r.set = outer }()
-		if r.set, err = outer.Clone(); err != nil {
-			return "", err
-		}
-		r.set.Option("missingkey=zero")
-	}
-	r.tplCalls++ // a name of its own: an empty template does not replace an earlier one
-	name := "tpl " + strconv.Itoa(r.tplCalls)
-	r.add(name, parsed)
-	text, err := r.include(name, dot)
-	return dropNoValue(text), err
+	return r.call(name, p, dot)
 }
 
-func dropNoValue(text string) string { return strings.ReplaceAll(text, "<no value>", "") }
-
-// writer collects a template's output and enforces the limits.
-type writer struct {
-	run  *run
-	text bytes.Buffer
-}
-
-var writers = sync.Pool{New: func() any { return new(writer) }}
-
-func (w *writer) Write(data []byte) (int, error) {
-	if w.run.stopped.Load() {
-		return 0, context.Cause(w.run.ctx)
+// template does what the template action does: it writes a named template's output in place.
+func (r *run) template(name string, dot any) error {
+	p, err := r.find(name)
+	if err != nil {
+		return err
 	}
-	if w.run.held+len(data) > MaxOutput {
-		return 0, errTooLarge
+	if !r.isScope(dot) {
+		r.recording.trace(dot, p.reads)
+		return r.execute(name, p, dot)
 	}
-	w.run.held += len(data)
-	return w.text.Write(data)
-}
-
-// limitCause returns the error that wraps ErrLimit itself.
-func limitCause(err error) error {
-	for next := errors.Unwrap(err); next != nil && errors.Unwrap(next) != nil; next = errors.Unwrap(next) {
-		err = next
-	}
+	text, err := r.callWithScope(name, p)
+	r.out.WriteString(text)
 	return err
 }
 
-// innermost keeps the last of the nested locations in a template's error.
-func innermost(err error) string {
-	text := err.Error()
-	for _, part := range strings.Split(text, "template: ")[1:] {
-		if strings.Contains(part, "executing") && !strings.HasPrefix(part, "tpl:") {
-			text = text[strings.LastIndex(text, part):]
-		}
+func (r *run) tpl(text string, dot any) (string, error) {
+	if !strings.Contains(text, "{{") {
+		return dropNoValue(text), nil
 	}
+	c, err := compile("tpl", strings.Clone(text)) // The cache must not keep a larger text alive.
+	if err != nil {
+		return "", err
+	}
+	if c.helm4Function != "" {
+		r.recording.spoiled = true // Memos are shared between the Helms.
+	}
+	if err := c.checkFunctions(r.engine.helm); err != nil {
+		return "", err
+	}
+	if len(c.defines) > 0 {
+		// The text's own named templates last for this call only.
+		defer r.usePrograms(r.programs)
+		programs := maps.Clone(r.programs)
+		c.define(programs)
+		r.usePrograms(programs)
+	}
+	output, err := r.call("tpl", c.body, dot)
+	return dropNoValue(output), err
+}
+
+func (r *run) usePrograms(programs map[string]*program) {
+	r.programs = programs
+	r.epoch++
+}
+
+func (r *run) find(name string) (*program, error) {
+	p := r.programs[name]
+	if p == nil {
+		return nil, fmt.Errorf("no template is named %q", name)
+	}
+	r.recording.noteCallee(name, p)
+	return p, nil
+}
+
+func (r *run) isScope(dot any) bool {
+	table, ok := dot.(map[string]any)
+	return ok && identity(table) == identity(r.scope)
+}
+
+func (r *run) call(name string, p *program, dot any) (string, error) {
+	if r.isScope(dot) {
+		return r.callWithScope(name, p)
+	}
+	r.recording.trace(dot, p.reads)
+	return r.capture(name, p, dot)
+}
+
+// capture runs a program and returns its output.
+func (r *run) capture(name string, p *program, dot any) (string, error) {
+	start := r.out.Len()
+	err := r.execute(name, p, dot)
+	text := string(r.out.Bytes()[start:])
+	r.out.Truncate(start)
+	return text, err
+}
+
+// execute runs a program and leaves its output in r.out.
+func (r *run) execute(name string, p *program, dot any) error {
+	if r.depth >= maxNesting {
+		r.limit = fmt.Errorf("%w: %q includes itself more than %d deep", ErrLimit, name, maxNesting)
+	}
+	if _, err := r.Write(nil); err != nil {
+		return err
+	}
+	t := r.set.New(name)
+	t.Tree = p.runnable
+	r.depth++
+	err := t.Execute(r, dot)
+	r.depth--
+	// Only the innermost error is kept, or its text would grow with each level.
+	if inner, ok := errors.AsType[template.ExecError](errors.Unwrap(err)); ok && inner.Name != "tpl" {
+		err = inner
+	}
+	return cmp.Or(r.limit, err)
+}
+
+// Write collects the output, and stops a template at a limit.
+func (r *run) Write(data []byte) (int, error) {
+	if r.stopped.Load() {
+		r.limit = context.Cause(r.ctx)
+	}
+	if r.finished+r.out.Len()+len(data) > MaxOutput {
+		r.limit = errTooLarge
+	}
+	if r.limit != nil {
+		return 0, r.limit
+	}
+	return r.out.Write(data)
+}
+
+// refuse notes a fail or an unmet required. The template runs on, so the rest of it can still be compared.
+func (r *run) refuse(message string) {
+	r.refusal = cmp.Or(r.refusal, message)
+	r.recording.spoiled = true
+}
+
+var label = regexp.MustCompile(labelPrefix + `\d+`)
+
+// explain returns a template's error on one line, with the paths of the files in it.
+func (r *run) explain(err error) string {
+	text := label.ReplaceAllStringFunc(err.Error(), r.pathOf)
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "template: "), templateFunction, "template")
 	return strings.Join(strings.Fields(text), " ")
 }
+
+// pathOf returns the path of a file with that label, and prefers one of the running instance.
+func (r *run) pathOf(label string) string {
+	path := "tpl"
+	for _, file := range r.layout.sources {
+		parsed, err := r.engine.Parse(file.Path, file.source)
+		if err == nil && parsed.compiled.label == label && (path == "tpl" || file.folder == r.folder) {
+			path = file.Path
+		}
+	}
+	return path
+}
+
+func dropNoValue(text string) string { return strings.ReplaceAll(text, "<no value>", "") }

@@ -1,0 +1,263 @@
+package render
+
+import (
+	"reflect"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/chartutil"
+)
+
+// A program that runs with its chart's scope as the dot leaves a memo, if all that it did was to read
+// and print. The memo serves any later call, in this render or another, that would read the same.
+// Upstream and its split share nearly all memos, and so do two sets of values that differ in one flag.
+//
+// What a program could read of its dot is known from its text. Where it hands part of the scope to
+// another program, that one's reads are traced back to the scope by the identity of the maps.
+// A program can only change what it reads whole, so a change shows as a digest that no longer holds.
+
+type memoKey struct {
+	program *program
+	folder  string
+}
+
+type memo struct {
+	text         string
+	observations []observation
+	// callees are the named templates that ran, and inner are the memos of those that had the scope as their dot.
+	callees []callee
+	inner   []*memo
+	// readsTemplate is set when the memo may depend on .Template, which changes within a render.
+	readsTemplate bool
+}
+
+// observation is the digest of what was read at one place in the scope.
+type observation struct {
+	at     *place
+	reads  *reads
+	digest digest
+}
+
+type callee struct {
+	name    string
+	program *program
+}
+
+// place is a path in the scope. The scope itself is nil.
+type place struct {
+	above *place
+	key   string
+}
+
+func (p *place) in(scope map[string]any) any {
+	if p == nil {
+		return scope
+	}
+	return asMap(p.above.in(scope))[p.key]
+}
+
+func (p *place) path() []string {
+	if p == nil {
+		return nil
+	}
+	return append(p.above.path(), p.key)
+}
+
+// asMap returns a map of either type that templates can change, or nil.
+func asMap(value any) map[string]any {
+	if values, ok := value.(chartutil.Values); ok {
+		return values
+	}
+	table, _ := value.(map[string]any)
+	return table
+}
+
+func identity(table map[string]any) uintptr { return reflect.ValueOf(table).Pointer() }
+
+// recording is a memo in the making.
+type recording struct {
+	memo
+	// places says where in the scope the maps are that a program holds and may pass on.
+	places map[uintptr][]*place
+	// spoiled is set once the output may depend on more than the observations.
+	spoiled bool
+}
+
+// readsAll is what a program reads of a value that it may look at whole.
+var readsAll = &reads{whole: true}
+
+// observe notes that a program reads this of the value at a place.
+func (c *recording) observe(value any, at *place, r *reads) {
+	if r.whole && at == nil {
+		c.spoiled = true // The whole scope differs in nearly every call.
+		return
+	}
+	for _, known := range c.observations {
+		if known.at == at && known.reads == r {
+			return
+		}
+	}
+	var d digester
+	c.observations = append(c.observations, observation{at, r, d.parts(value, r)})
+	c.spoiled = c.spoiled || d.gaveUp
+	c.readsTemplate = c.readsTemplate || mayReadTemplate(at, r)
+	c.notePlaces(value, at, r)
+}
+
+func mayReadTemplate(at *place, r *reads) bool {
+	leadsThere := func(key string) bool { return key != "Values" && key != "Release" && key != "Chart" }
+	if at != nil {
+		return leadsThere(at.path()[0])
+	}
+	return slices.ContainsFunc(r.fields, func(field *reads) bool {
+		return leadsThere(field.key) && field.key != "Capabilities" && field.key != "Files"
+	})
+}
+
+// notePlaces remembers the places of the maps below a value that the program gets hold of.
+func (c *recording) notePlaces(value any, at *place, r *reads) {
+	table, ok := tableOf(value, r)
+	if !ok || r.whole {
+		return
+	}
+	for _, field := range r.fields {
+		below := asMap(table[field.key])
+		if below == nil || field.whole {
+			continue
+		}
+		here := &place{at, field.key}
+		known := c.places[identity(below)]
+		isHere := func(p *place) bool { return slices.Equal(p.path(), here.path()) }
+		if field.held && !slices.ContainsFunc(known, isHere) {
+			c.places[identity(below)] = append(known, here)
+			c.spoiled = c.spoiled || len(known) >= maxPlaces // Only a map that holds itself has that many.
+		}
+		c.notePlaces(below, here, field)
+	}
+}
+
+// trace notes what a program reads of a dot other than the scope.
+func (c *recording) trace(dot any, r *reads) {
+	if c.spoiled {
+		return
+	}
+	if places := c.places[identity(asMap(dot))]; len(places) > 0 {
+		for _, at := range places {
+			c.observe(dot, at, r)
+		}
+		return
+	}
+	// The caller built this value, from what it read itself and from maps that it only passed on.
+	table, ok := tableOf(dot, r)
+	if !ok || r.whole {
+		var w walk
+		c.traceWhole(dot, &w)
+		c.spoiled = c.spoiled || w.gaveUp
+		return
+	}
+	for _, field := range r.fields {
+		c.trace(table[field.key], field)
+	}
+}
+
+func (c *recording) traceWhole(value any, w *walk) {
+	table := asMap(value)
+	list, _ := value.([]any)
+	if table == nil && list == nil || c.spoiled || !w.enter() {
+		return
+	}
+	defer w.leave()
+	if places := c.places[identity(table)]; len(places) > 0 {
+		for _, at := range places {
+			c.observe(value, at, readsAll)
+		}
+		return
+	}
+	for _, item := range table {
+		c.traceWhole(item, w)
+	}
+	for _, item := range list {
+		c.traceWhole(item, w)
+	}
+}
+
+func (c *recording) noteCallee(name string, p *program) {
+	if !c.spoiled && !slices.Contains(c.callees, callee{name, p}) {
+		c.callees = append(c.callees, callee{name, p})
+	}
+}
+
+func (c *recording) noteInner(m *memo) {
+	if !c.spoiled && !slices.Contains(c.inner, m) {
+		c.inner = append(c.inner, m)
+		c.readsTemplate = c.readsTemplate || m.readsTemplate
+	}
+}
+
+// callWithScope returns what a program prints with the scope as its dot, from a memo if one holds.
+func (r *run) callWithScope(name string, p *program) (string, error) {
+	key := memoKey{p, r.folder}
+	known, _ := r.engine.memos.Get(key)
+	caller := r.recording
+	if at := slices.IndexFunc(known, r.holds); at >= 0 {
+		caller.noteInner(known[at])
+		return known[at].text, nil
+	}
+
+	c := &recording{places: map[uintptr][]*place{identity(r.scope): {nil}}}
+	c.observe(r.scope, nil, p.reads)
+	epoch := r.epoch
+	r.recording = c
+	text, err := r.capture(name, p, r.scope)
+	r.recording = caller
+
+	m := new(c.memo)
+	m.text = text
+	if err != nil || c.spoiled || r.epoch != epoch && !r.holds(m) {
+		caller.spoiled = true
+		return text, err
+	}
+	caller.noteInner(m)
+	r.remember(key, known, m)
+	return text, nil
+}
+
+// maxMemos is how many memos a program keeps. The first stays, since it is for the default values.
+const maxMemos = 6
+
+func (r *run) remember(key memoKey, known []*memo, m *memo) {
+	kept := slices.Insert(slices.Clone(known), min(1, len(known)), m)
+	kept = kept[:min(len(kept), maxMemos)]
+	size := 0
+	for _, m := range kept {
+		const bytesPerNote = 64
+		size += len(m.text) + bytesPerNote*(2+len(m.observations)+len(m.callees))
+	}
+	r.engine.memos.Put(key, kept, size)
+}
+
+// holds tells whether a memo's program would read now what it read then.
+func (r *run) holds(m *memo) bool {
+	if r.heldAt[m] == r.epoch {
+		return true
+	}
+	for _, c := range m.callees {
+		if r.programs[c.name] != c.program {
+			return false
+		}
+	}
+	for _, inner := range m.inner {
+		if !r.holds(inner) {
+			return false
+		}
+	}
+	for _, o := range m.observations {
+		var d digester
+		if d.parts(o.at.in(r.scope), o.reads) != o.digest || d.gaveUp {
+			return false
+		}
+	}
+	if !m.readsTemplate {
+		r.heldAt[m] = r.epoch
+	}
+	return true
+}

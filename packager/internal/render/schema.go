@@ -1,0 +1,56 @@
+package render
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+)
+
+// CheckSchema holds a chart's own merged values to its values.schema.json, if it has one.
+// It fetches nothing: a reference to another file or to a URL accepts everything.
+func (e *Engine) CheckSchema(c *chartfile.Chart, values map[string]any) error {
+	if len(bytes.TrimSpace(c.Helm.Schema)) == 0 {
+		return nil
+	}
+	schema, err := e.load(c).schema()
+	if err == nil {
+		err = schema.Validate(values)
+	}
+	if err != nil {
+		return fmt.Errorf("%s/values.schema.json: %s", c.Name(), strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return nil
+}
+
+var schemas = cache.New[string, *jsonschema.Schema](4 << 20)
+
+func compileSchema(data []byte) (*jsonschema.Schema, error) {
+	if known, ok := schemas.Get(string(data)); ok {
+		return known, nil
+	}
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	const name = "chart:///values.schema.json"
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(nowhere{})
+	if err := compiler.AddResource(name, document); err != nil {
+		return nil, err
+	}
+	schema, err := compiler.Compile(name)
+	if err == nil {
+		schemas.Put(string(data), schema, 6*len(data))
+	}
+	return schema, err
+}
+
+// nowhere answers each reference with the schema that accepts everything.
+type nowhere struct{}
+
+func (nowhere) Load(string) (any, error) { return true, nil }
