@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,20 +21,30 @@ func init() { register(newDiffCommand) }
 
 const formatMarkdown format = "markdown"
 
+// standardInput is the argument that stands for it.
+const standardInput = "-"
+
+type diffCommand struct {
+	app                    *app
+	repo, oldRepo, newRepo string
+	devel, all             bool
+	split                  splitFlags
+	connection             connectionFlags
+}
+
 func newDiffCommand(app *app) *cobra.Command {
-	var (
-		repo, oldRepo, newRepo string
-		devel                  bool
-		split                  splitFlags
-		connection             connectionFlags
-	)
+	diff := diffCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "Show how the CRDs change between two charts, breaking changes first",
-		Long: `Diff compares the CRDs of two charts, split or not, and says what upgrading from OLD
-to NEW would mean for stored objects: first the breaking changes, then those that rule
-out a rollback, then the harmless ones in brief. Descriptions never count. It exits
-with 3 if any change is breaking. It also takes -o markdown.
+		Long: `Diff compares two sets of CRDs and says what upgrading from OLD to NEW would mean for
+stored objects: first what the API server rejects and what loses data, then the other
+breaking changes and those that rule out a rollback, then the harmless ones in brief.
+Descriptions never count. It exits with 3 if any change is breaking. It also takes
+-o markdown.
+
+Each side is a chart, split or not, or plain CRDs: a YAML or JSON file, a folder of
+them, or - for standard input.
 
 ` + chartHelp + `
 Add @VERSION to choose a version or a range; the default is the newest.`,
@@ -42,48 +54,84 @@ Add @VERSION to choose a version or a range; the default is the newest.`,
   # What the mirror has, against upstream's newest, for a pull request
   crdsplit diff oci://registry.example.com/charts/flux2 fluxcd/flux2 -o markdown
 
-  # The last release, against a chart in the making
-  crdsplit diff my-operator-1.4.0.tgz ./charts/my-operator`,
+  # The last release, against the CRDs in the making
+  crdsplit diff my-operator-1.4.0.tgz ./config/crd/bases`,
 		Annotations: map[string]string{moreFormats: string(formatMarkdown)},
 		Args:        needs("OLD", "NEW"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			before := versionedRef(args[0], cmp.Or(oldRepo, repo), devel)
-			after := versionedRef(args[1], cmp.Or(newRepo, repo), devel)
-			opts, err := split.options()
-			if err != nil {
-				return err
-			}
-			client, err := connection.client(app, before, after)
-			if err != nil {
-				return err
-			}
-			report, err := compareCharts(cmd.Context(), client, before, after, opts)
-			if err != nil {
-				return err
-			}
-			text := report.WriteText
-			if app.output == formatMarkdown {
-				text = report.WriteMarkdown
-			}
-			if err := app.print(report, text); err != nil {
-				return err
-			}
-			if n := report.Count(compat.Breaking); n > 0 {
-				return checkFailed(fmt.Errorf("%s in %s", count(n, "breaking change"), count(len(report.Broken()), "CRD")))
-			}
-			return nil
+			return diff.run(cmd.Context(), args[0], args[1])
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&repo, "repo", "", "the repository of each chart given by name: a `URL`, oci://HOST/PATH or a folder")
-	flags.StringVar(&oldRepo, "old-repo", "", "the repository `URL` of OLD, if it is not --repo")
-	flags.StringVar(&newRepo, "new-repo", "", "the repository `URL` of NEW, if it is not --repo")
-	flags.BoolVar(&devel, "devel", false, "let the newest version be a pre-release")
-	split.addRendering(cmd)
-	split.addCRDValues(cmd)
-	connection.add(cmd)
+	flags.BoolVar(&diff.all, "all", false, "list every change, harmless ones too")
+	flags.StringVar(&diff.repo, "repo", "",
+		"the repository of each chart given by name: a `URL`, oci://HOST/PATH or a folder")
+	flags.StringVar(&diff.oldRepo, "old-repo", "", "the repository `URL` of OLD, if it is not --repo")
+	flags.StringVar(&diff.newRepo, "new-repo", "", "the repository `URL` of NEW, if it is not --repo")
+	flags.BoolVar(&diff.devel, "devel", false, "let the newest version be a pre-release")
+	diff.split.addRendering(cmd)
+	diff.split.addCRDValues(cmd)
+	diff.connection.add(cmd)
 	return cmd
+}
+
+func (d *diffCommand) run(ctx context.Context, oldArg, newArg string) error {
+	if oldArg == standardInput && newArg == standardInput {
+		return usageErrorf("only one of OLD and NEW can be standard input")
+	}
+	if d.connection.passwordStdin && (oldArg == standardInput || newArg == standardInput) {
+		return usageErrorf("standard input cannot hold both the password and CRDs")
+	}
+	oldRef := versionedRef(oldArg, cmp.Or(d.oldRepo, d.repo), d.devel)
+	newRef := versionedRef(newArg, cmp.Or(d.newRepo, d.repo), d.devel)
+	reader, err := newCRDReader(d.app, &d.split, &d.connection, oldRef, newRef)
+	if err != nil {
+		return err
+	}
+	reader.client.Want(oldRef, newRef)
+
+	var before, after titledCRDs
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		before, err = reader.read(ctx, oldRef)
+		return err
+	})
+	group.Go(func() (err error) {
+		after, err = reader.read(ctx, newRef)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+
+	report, err := compat.Compare(before.crds, after.crds)
+	if err != nil {
+		return err
+	}
+	report.Old, report.New = inline(before.title), inline(after.title)
+	if err := d.app.print(report, func(w io.Writer) { d.write(w, report) }); err != nil {
+		return err
+	}
+	if breaking := report.Count(compat.Breaking); breaking > 0 {
+		broken := count(len(report.Broken()), "CRD")
+		return checkFailed(fmt.Errorf("%s in %s", count(breaking, "breaking change"), broken))
+	}
+	return nil
+}
+
+func (d *diffCommand) write(w io.Writer, report *compat.Report) {
+	switch {
+	case d.app.output == formatMarkdown:
+		report.WriteMarkdown(w)
+	case d.all:
+		report.WriteAll(w)
+	default:
+		report.WriteText(w)
+		if folded := report.Folded(); folded > 0 {
+			fmt.Fprintf(w, "\nAdd --all to list the %s that this only counts.\n", count(folded, "change"))
+		}
+	}
 }
 
 // versionedRef reads CHART[@VERSION]. Only a bare name is looked up in repo, so
@@ -92,44 +140,75 @@ func versionedRef(arg, repo string, devel bool) source.Ref {
 	ref := source.Ref{Chart: arg, Devel: devel}
 	if _, err := os.Stat(arg); err != nil {
 		// An @ also comes before a digest, and after the login in a URL.
-		if at := strings.LastIndex(arg, "@"); at > 0 && !strings.ContainsAny(arg[at:], ":/") {
+		at := strings.LastIndex(arg, "@")
+		if at > 0 && !strings.ContainsAny(arg[at:], ":/") {
 			ref.Chart, ref.Version = arg[:at], arg[at+1:]
 		}
 	}
-	if !strings.ContainsAny(ref.Chart, `/\`) && !strings.HasSuffix(ref.Chart, ".tgz") && !strings.HasPrefix(ref.Chart, ".") {
+	isPath := strings.ContainsAny(ref.Chart, `/\`) || strings.HasPrefix(ref.Chart, ".")
+	isFile := strings.HasSuffix(ref.Chart, ".tgz") || compat.IsManifest(ref.Chart) || ref.Chart == standardInput
+	if !isPath && !isFile {
 		ref.Repo = repo
 	}
 	return ref
 }
 
-// compareCharts reads the CRDs of both charts side by side, and compares them.
-func compareCharts(ctx context.Context, client *source.Client, before, after source.Ref, opts packager.SplitOptions) (*compat.Report, error) {
-	client.Want(before, after)
-	var titles [2]string
-	var sets [2]compat.Set
-	group, ctx := errgroup.WithContext(ctx)
-	for i, ref := range []source.Ref{before, after} {
-		group.Go(func() error {
-			archive, err := client.Load(ctx, ref)
-			if err != nil {
-				return err
-			}
-			titles[i] = archive.Name + " " + archive.Version
-			crds, err := packager.CRDs(ctx, archive.Data, opts)
-			if err != nil {
-				return fmt.Errorf("%s: %w", titles[i], err)
-			}
-			sets[i] = packager.Documents(crds)
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	report, err := compat.Compare(sets[0], sets[1])
+// crdReader reads the CRDs that an argument names, for every command that needs nothing else of a chart.
+type crdReader struct {
+	stdin  io.Reader
+	client *source.Client
+	opts   packager.SplitOptions
+}
+
+// titledCRDs are the CRDs of a chart, or plain ones, with what a report calls them.
+type titledCRDs struct {
+	title string
+	crds  compat.Set
+}
+
+func newCRDReader(app *app, split *splitFlags, connection *connectionFlags, refs ...source.Ref) (*crdReader, error) {
+	opts, err := split.options()
 	if err != nil {
 		return nil, err
 	}
-	report.Old, report.New = titles[0], titles[1]
-	return report, nil
+	client, err := connection.client(app, refs...)
+	if err != nil {
+		return nil, err
+	}
+	return &crdReader{stdin: app.stdin, client: client, opts: opts}, nil
+}
+
+func (r *crdReader) read(ctx context.Context, ref source.Ref) (titledCRDs, error) {
+	switch {
+	case ref.Chart == standardInput:
+		const title = "standard input"
+		crds, err := compat.Read(title, r.stdin)
+		return titledCRDs{title, crds}, err
+	case isPlainCRDs(ref):
+		crds, err := compat.ReadPath(ref.Chart)
+		return titledCRDs{ref.Chart, crds}, err
+	}
+	archive, err := r.client.Load(ctx, ref)
+	if err != nil {
+		return titledCRDs{}, err
+	}
+	title := archive.Name + " " + archive.Version
+	crds, err := packager.CRDs(ctx, archive.Data, r.opts)
+	if err != nil {
+		return titledCRDs{}, fmt.Errorf("%s: %w", title, err)
+	}
+	return titledCRDs{title, packager.Documents(crds)}, nil
+}
+
+// isPlainCRDs reports whether a reference is a manifest, a pipe, or a folder that is not a chart.
+func isPlainCRDs(ref source.Ref) bool {
+	info, err := os.Stat(ref.Chart)
+	if err != nil || ref.Repo != "" {
+		return false
+	}
+	if !info.IsDir() {
+		return compat.IsManifest(ref.Chart) || info.Mode()&os.ModeNamedPipe != 0
+	}
+	_, err = os.Stat(filepath.Join(ref.Chart, "Chart.yaml"))
+	return os.IsNotExist(err)
 }

@@ -3,34 +3,35 @@ package compat
 import (
 	"encoding/json"
 	"math"
-	"math/big"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+
+	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/crdsplit/crdsplit/internal/apiserver"
 )
 
 // constraints compares what two schemas demand of one value.
-func (f findings) constraints(before, after *schema) {
-	f.enum(before, after)
-	f.bounds(before, after)
-	f.multipleOf(before.MultipleOf, after.MultipleOf)
-	f.keyword(PatternChanged, "pattern", before.Pattern, after.Pattern, after.Pattern == "")
-	f.keyword(ValidationTightened, "format", before.Format, after.Format, formatAdmits(after.Format, before.Format))
-	f.rules(before, after)
-	f.listType(before, after)
-	f.combinations(before, after)
-	f.refusal("null", !before.Nullable, !after.Nullable)
-	f.refusal("repeated items", before.UniqueItems, after.UniqueItems)
-	f.refusal("unknown fields", refusesUnknown(before), refusesUnknown(after))
-	f.refusal("objects without apiVersion and kind", before.XEmbeddedResource, after.XEmbeddedResource)
-	if was, is := canonical(before.Default), canonical(after.Default); was != is {
-		f.add(DefaultChanged, "%s", transition("default", was, is))
-	}
+func (w schemaWalk) constraints(before, after *schema) {
+	w.enum(before, after)
+	w.bounds(before, after)
+	w.multipleOf(before.MultipleOf, after.MultipleOf)
+	w.keyword(PatternChanged, "pattern", before.Pattern, after.Pattern, after.Pattern == "")
+	w.format(before, after)
+	w.rules(before, after)
+	w.listType(before, after)
+	w.mapType(before, after)
+	w.combinations(before, after)
+	w.nullable(before, after)
+	w.refusal("repeated items", before.UniqueItems, after.UniqueItems)
+	w.refusal("unknown fields", refusesUnknown(before), refusesUnknown(after))
+	w.refusal("objects without apiVersion and kind", before.XEmbeddedResource, after.XEmbeddedResource)
+	w.keyword(DefaultChanged, "default", canonical(before.Default), canonical(after.Default), false)
+	w.defaultConflict(before, after)
 }
 
-// keyword reports a keyword whose value differs; "" stands for none.
+// keyword reports a keyword whose value differs, as kind unless it is looser. No value is "".
 func (f findings) keyword(kind Kind, name, was, is string, looser bool) {
 	if was == is {
 		return
@@ -65,17 +66,29 @@ func refusesUnknown(s *schema) bool {
 	return s.AdditionalProperties != nil && !s.AdditionalProperties.Allows
 }
 
+// canonical spells a value as JSON, so that equal values have equal text. No value is "".
+func canonical(value *v1.JSON) string {
+	switch {
+	case value == nil:
+		return ""
+	case len(value.Raw) == 0:
+		return "null"
+	}
+	return string(value.Raw) // The conversion from YAML has sorted the keys and dropped the spaces.
+}
+
 func (f findings) enum(before, after *schema) {
 	was, is := enumOf(before), enumOf(after)
-	switch lost := missing(was, is); {
+	lost, gained := missing(was, is), missing(is, was)
+	switch {
 	case len(was) == 0 && len(is) > 0:
 		f.add(EnumNarrowed, "now limited to %s", strings.Join(is, ", "))
 	case len(is) > 0 && len(lost) > 0:
 		f.add(EnumNarrowed, "enum lost %s", strings.Join(lost, ", "))
 	case len(lost) > 0:
 		f.add(ValidationLoosened, "enum removed")
-	case len(missing(is, was)) > 0:
-		f.add(ValidationLoosened, "enum gained %s", strings.Join(missing(is, was), ", "))
+	case len(gained) > 0:
+		f.add(ValidationLoosened, "enum gained %s", strings.Join(gained, ", "))
 	}
 }
 
@@ -86,199 +99,159 @@ func enumOf(s *schema) (values []string) {
 	return values
 }
 
-// bound is a limit on a number or a size. Having none is an infinite one.
-type bound struct {
-	name      string
-	upper     bool
-	limit     float64
-	exclusive bool
+// widerFormats gives, for a format without its dashes, another that admits all its values.
+var widerFormats = map[string]string{
+	"uuid3":        "uuid",
+	"uuid4":        "uuid",
+	"uuid5":        "uuid",
+	"isbn10":       "isbn",
+	"isbn13":       "isbn",
+	"k8sshortname": "k8slongname",
 }
 
-func boundsOf(s *schema) [8]bound {
-	size := func(name string, upper bool, limit *int64) bound {
-		if limit == nil || !upper && *limit == 0 {
-			return newBound(name, upper, nil, false)
-		}
-		return newBound(name, upper, new(float64(*limit)), false)
+// format compares the formats that the API server enforces. It ignores all others.
+func (f findings) format(before, after *schema) {
+	if before.Format == after.Format {
+		return
 	}
-	return [...]bound{
-		newBound("minimum", false, s.Minimum, s.ExclusiveMinimum), newBound("maximum", true, s.Maximum, s.ExclusiveMaximum),
-		size("minLength", false, s.MinLength), size("maxLength", true, s.MaxLength),
-		size("minItems", false, s.MinItems), size("maxItems", true, s.MaxItems),
-		size("minProperties", false, s.MinProperties), size("maxProperties", true, s.MaxProperties),
+	was := strings.ReplaceAll(apiserver.EnforcedFormat(before), "-", "")
+	is := strings.ReplaceAll(apiserver.EnforcedFormat(after), "-", "")
+	if was == is {
+		f.add(OtherChange, "%s, to no effect", transition("format", before.Format, after.Format))
+		return
 	}
+	looser := is == "" || is == widerFormats[was] || is == "int32" && fitsInt32(before)
+	f.keyword(ValidationTightened, "format", before.Format, after.Format, looser)
 }
 
-func newBound(name string, upper bool, limit *float64, exclusive bool) bound {
+func fitsInt32(s *schema) bool {
+	return s.Minimum != nil && *s.Minimum >= math.MinInt32 && s.Maximum != nil && *s.Maximum <= math.MaxInt32
+}
+
+// nullable compares what becomes of a null. Where a schema does not allow one, the API server
+// treats the field as left out, and so refuses it only if it cannot be left out.
+func (w schemaWalk) nullable(before, after *schema) {
 	switch {
-	case limit != nil:
-		return bound{name, upper, *limit, exclusive}
-	case upper:
-		return bound{name, upper, math.Inf(1), false}
-	}
-	return bound{name, upper, math.Inf(-1), false}
-}
-
-func (b bound) String() string {
-	switch {
-	case math.IsInf(b.limit, 0):
-		return ""
-	case b.exclusive:
-		return number(&b.limit) + " (exclusive)"
-	}
-	return number(&b.limit)
-}
-
-func (f findings) bounds(before, after *schema) {
-	now := boundsOf(after)
-	for i, was := range boundsOf(before) {
-		if is := now[i]; is != was {
-			looser := is.limit > was.limit == is.upper
-			if is.limit == was.limit {
-				looser = was.exclusive
-			}
-			f.keyword(BoundTightened, is.name, was.String(), is.String(), looser)
-		}
+	case before.Nullable == after.Nullable:
+	case after.Nullable && len(after.Enum) > 0 && !w.mustBeGiven(before):
+		w.add(ValidationTightened, "null is no longer dropped, and the enum refuses it")
+	case after.Nullable:
+		w.add(ValidationLoosened, "null now kept")
+	case w.mustBeGiven(after):
+		w.add(ValidationTightened, "null no longer allowed")
+	default:
+		w.add(NullDropped, "null is now treated as if the field were left out")
 	}
 }
 
-func (f findings) multipleOf(before, after *float64) {
-	was, is := number(before), number(after)
-	looser := after == nil
-	if before != nil && after != nil && *after != 0 {
-		// Decimal text divides exactly where floats do not: 0.3 by 0.1.
-		a, _ := new(big.Rat).SetString(was)
-		b, _ := new(big.Rat).SetString(is)
-		looser = a.Quo(a, b).IsInt()
+// mustBeGiven reports whether the value at hand is a list's item or a required field, with no default.
+func (w schemaWalk) mustBeGiven(s *schema) bool {
+	if s.Default != nil {
+		return false
 	}
-	f.keyword(BoundTightened, "multipleOf", was, is, looser)
+	parent, ok := w.parent()
+	return strings.HasSuffix(w.path, "[*]") || ok && slices.Contains(parent.after.Required, parent.field)
 }
 
-func number(value *float64) string {
-	if value == nil {
-		return ""
+// parent returns the object that the value at hand is a named field of.
+func (w schemaWalk) parent() (ancestor, bool) {
+	if len(w.above) == 0 {
+		return ancestor{}, false
 	}
-	return strconv.FormatFloat(*value, 'f', -1, 64)
+	nearest := w.above[len(w.above)-1]
+	return nearest, strings.HasSuffix(w.path, fieldStep(nearest.field))
 }
 
-// formatAdmits reports whether format is takes every value of format was.
-func formatAdmits(is, was string) bool {
-	switch is {
-	case "", "int64", "double", "password", "binary", "int-or-string":
-		return true
-	}
-	return strings.ReplaceAll(is, "-", "") == strings.ReplaceAll(was, "-", "")
-}
-
-func (f findings) rules(before, after *schema) {
-	was, is := rulesOf(before), rulesOf(after)
-	for _, rule := range missing(is, was) {
-		f.add(RuleAdded, "CEL rule added or rewritten: %s", rule)
-	}
-	for _, rule := range missing(was, is) {
-		f.add(ValidationLoosened, "CEL rule removed: %s", rule)
-	}
-}
-
-// stringOrSpace matches a CEL string, or the space between two tokens.
-var stringOrSpace = regexp.MustCompile(`(?s)""".*?"""|'''.*?'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//[^\n]*\n|\s+`)
-
-// rulesOf returns a schema's CEL rules, each on one line however it was wrapped.
-func rulesOf(s *schema) (rules []string) {
-	for _, validation := range s.XValidations {
-		rule := stringOrSpace.ReplaceAllStringFunc(strings.TrimSpace(validation.Rule), func(match string) string {
-			if strings.TrimSpace(match) == "" {
-				return " "
-			}
-			return match
-		})
-		if validation.OptionalOldSelf != nil && *validation.OptionalOldSelf {
-			rule += " (with optionalOldSelf)"
-		}
-		rules = append(rules, rule)
-	}
-	return rules
-}
-
-// listType compares what makes two items of a list duplicates.
+// listType compares what makes two items of a list duplicates, and how server-side apply merges it.
 func (f findings) listType(before, after *schema) {
-	describe := func(s *schema) string {
-		switch {
-		case s.XListType == nil || *s.XListType == "atomic":
-			return "atomic"
-		case *s.XListType == "map":
-			return "map by " + strings.Join(slices.Sorted(slices.Values(s.XListMapKeys)), ", ")
-		}
-		return *s.XListType
+	was, is := listTypeOf(before), listTypeOf(after)
+	if was == is {
+		return
 	}
-	was, is := describe(before), describe(after)
 	keyed := len(before.XListMapKeys) > 0
-	looser := is == "atomic" || keyed && (is == "set" || len(missing(before.XListMapKeys, after.XListMapKeys)) == 0)
-	f.keyword(ValidationTightened, "list type", was, is, looser)
+	if is == "atomic" || keyed && is == "set" {
+		f.keyword(MergeChanged, "list type", was, is, false)
+		return
+	}
+	moreKeys := keyed && subset(before.XListMapKeys, after.XListMapKeys)
+	if moreKeys {
+		f.keyword(ValidationLoosened, "list type", was, is, true)
+		return
+	}
+	f.add(ValidationTightened, "%s, which refuses duplicates", transition("list type", was, is))
 }
+
+func listTypeOf(s *schema) string {
+	switch {
+	case s.XListType == nil:
+		return "atomic"
+	case *s.XListType == "map":
+		return "map by " + strings.Join(slices.Sorted(slices.Values(s.XListMapKeys)), ", ")
+	}
+	return *s.XListType
+}
+
+// mapType compares how server-side apply merges an object.
+func (f findings) mapType(before, after *schema) {
+	was, is := isAtomicMap(before), isAtomicMap(after)
+	// An object of one field has no parts for two clients to set.
+	hasParts := len(after.Properties) != 1 || keepsUnknown(after)
+	switch {
+	case is && !was && hasParts:
+		f.add(MergeChanged, "map type changed from granular to atomic")
+	case is && !was:
+		f.add(OtherChange, "map type changed from granular to atomic")
+	case was && !is:
+		f.add(OtherChange, "map type changed from atomic to granular")
+	}
+}
+
+func isAtomicMap(s *schema) bool { return s.XMapType != nil && *s.XMapType == "atomic" }
 
 // combinations compares allOf, anyOf, oneOf and not by their branches.
 func (f findings) combinations(before, after *schema) {
-	branches := func(name string, old, now []schema, looser func(was, is []string) bool) {
-		switch was, is := branchesOf(old), branchesOf(now); {
+	oldBranches, newBranches := combinationsOf(before), combinationsOf(after)
+	for _, name := range sortedKeys(oldBranches, newBranches) {
+		was, is := oldBranches[name], newBranches[name]
+		fewerDemands := name == "allOf" && subset(is, was)
+		moreChoices := name == "anyOf" && len(was) > 0 && subset(was, is)
+		switch {
 		case slices.Equal(was, is):
-		case len(is) == 0 || looser(was, is):
+		case len(is) == 0 || fewerDemands || moreChoices:
 			f.add(ValidationLoosened, "%s loosened", name)
 		default:
 			f.add(ValidationTightened, "%s added or changed", name)
 		}
 	}
-	never := func(_, _ []string) bool { return false }
-	branches("allOf", before.AllOf, after.AllOf, func(was, is []string) bool { return len(missing(is, was)) == 0 })
-	branches("anyOf", before.AnyOf, after.AnyOf, func(was, is []string) bool { return len(was) > 0 && len(missing(was, is)) == 0 })
-	branches("oneOf", before.OneOf, after.OneOf, never)
-	branches("not", listOf(before.Not), listOf(after.Not), never)
 }
 
-func listOf(s *schema) []schema {
-	if s == nil {
-		return nil
+// combinationsOf returns the branches of each of a schema's combinations, sorted,
+// and spelled so that equal ones have equal text.
+func combinationsOf(s *schema) map[string][]string {
+	texts := map[string][]string{}
+	spell := func(name string, branches ...schema) {
+		if len(branches) == 0 || isIntOrString(branches) {
+			return
+		}
+		for i := range branches {
+			branch := branches[i].DeepCopy()
+			apiserver.Visit(branch, func(inner *schema) { inner.Description = "" })
+			text, _ := json.Marshal(branch) // It was read from JSON, so this cannot fail.
+			texts[name] = append(texts[name], string(text))
+		}
+		slices.Sort(texts[name])
 	}
-	return []schema{*s}
-}
-
-// branchesOf spells each branch so that equal ones have equal text.
-func branchesOf(branches []schema) (texts []string) {
-	if isIntOrString(branches) {
-		return nil // typeOf has it
+	spell("allOf", s.AllOf...)
+	spell("anyOf", s.AnyOf...)
+	spell("oneOf", s.OneOf...)
+	if s.Not != nil {
+		spell("not", *s.Not)
 	}
-	for i := range branches {
-		branch := branches[i].DeepCopy()
-		dropDescriptions(branch)
-		text, _ := json.Marshal(branch) // cannot fail: it was read from JSON
-		texts = append(texts, string(text))
-	}
-	slices.Sort(texts)
 	return texts
 }
 
-// intOrString is the anyOf that spells x-kubernetes-int-or-string, in both orders.
-var intOrString = []schema{{Type: "integer"}, {Type: "string"}, {Type: "integer"}}
-
+// isIntOrString reports whether branches spell the type that x-kubernetes-int-or-string stands for.
 func isIntOrString(branches []schema) bool {
-	return len(branches) == 2 && (reflect.DeepEqual(branches, intOrString[:2]) || reflect.DeepEqual(branches, intOrString[1:]))
-}
-
-func dropDescriptions(s *schema) {
-	if s == nil {
-		return
-	}
-	s.Description = ""
-	for name, property := range s.Properties {
-		dropDescriptions(&property)
-		s.Properties[name] = property
-	}
-	for _, branches := range [][]schema{s.AllOf, s.AnyOf, s.OneOf} {
-		for i := range branches {
-			dropDescriptions(&branches[i])
-		}
-	}
-	dropDescriptions(s.Not)
-	dropDescriptions(itemsOf(s))
-	dropDescriptions(valuesOf(s))
+	integer, text := schema{Type: "integer"}, schema{Type: "string"}
+	return reflect.DeepEqual(branches, []schema{integer, text}) || reflect.DeepEqual(branches, []schema{text, integer})
 }

@@ -1,45 +1,42 @@
 package compat
 
 import (
+	"encoding/pem"
 	"reflect"
 	"slices"
 
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 )
 
-// definition compares two copies of one CRD.
+// definition compares the specs of two copies of one CRD.
 func (f findings) definition(before, after *spec) {
 	if before.Scope != after.Scope {
 		f.add(ScopeChanged, "scope changed from %s to %s", before.Scope, after.Scope)
 	}
 	f.names(before.Names, after.Names)
-	switch was, is := before.Conversion.Strategy, after.Conversion.Strategy; {
-	case was == v1.WebhookConverter && is != was && len(after.Versions) > 1:
-		f.add(ConversionRemoved, "conversion webhook removed")
-	case was != is:
-		f.add(OtherChange, "conversion changed from %s to %s", was, is)
-	}
+	f.conversion(before, after)
 
 	oldVersions, newVersions := versionsOf(before), versionsOf(after)
 	for _, name := range sortedKeys(oldVersions, newVersions) {
-		f.version = name
+		here := f.in(name)
 		was, is := oldVersions[name], newVersions[name]
 		switch {
 		case was == nil:
-			f.add(VersionAdded, "version added")
+			here.add(VersionAdded, "version added")
 		case is == nil && was.Storage:
-			f.add(StorageVersionRemoved, "storage version removed")
+			here.add(StorageVersionRemoved, "storage version removed")
 		case is == nil:
-			f.add(VersionRemoved, "version removed")
+			here.add(VersionRemoved, "version removed")
 		default:
-			f.serving(was, is)
+			here.serving(was, is)
 			// A version that held no objects and took no requests had no users to break.
 			if (was.Served || was.Storage) && (is.Served || is.Storage) {
-				f.object(before, after, was, is)
+				here.object(view{before, was}, view{after, is})
 			}
 		}
 	}
 	f.storage(before, after)
+	f.gaps(before, after)
 }
 
 func (f findings) names(before, after v1.CustomResourceDefinitionNames) {
@@ -58,9 +55,40 @@ func (f findings) names(before, after v1.CustomResourceDefinitionNames) {
 	for _, name := range missing(after.ShortNames, before.ShortNames) {
 		f.add(OtherChange, "short name %s added", name)
 	}
-	if !sameElements(before.Categories, after.Categories) {
+	if !subset(before.Categories, after.Categories) || !subset(after.Categories, before.Categories) {
 		f.add(OtherChange, "categories changed from %v to %v", before.Categories, after.Categories)
 	}
+}
+
+func (f findings) conversion(before, after *spec) {
+	switch {
+	case hasWebhook(before) == hasWebhook(after):
+		return
+	case hasWebhook(after):
+		f.add(OtherChange, "conversion webhook added")
+		return
+	}
+	injected := needsInjectedCA(before.Conversion.Webhook)
+	if injected {
+		f.add(WebhookRemoved, "conversion webhook removed, whose CA bundle the chart did not set")
+	}
+	if len(after.Versions) > 1 {
+		f.add(ConversionRemoved, "conversion webhook removed")
+	} else if !injected {
+		f.add(OtherChange, "conversion webhook removed")
+	}
+}
+
+func hasWebhook(crd *spec) bool { return crd.Conversion.Strategy == v1.WebhookConverter }
+
+// needsInjectedCA reports whether a webhook works only once a program in the cluster has given
+// it a CA bundle. No public authority signs for a Service's name.
+func needsInjectedCA(webhook *v1.WebhookConversion) bool {
+	if webhook == nil || webhook.ClientConfig == nil || webhook.ClientConfig.Service == nil {
+		return false
+	}
+	certificate, _ := pem.Decode(webhook.ClientConfig.CABundle)
+	return certificate == nil
 }
 
 // serving compares how one version is offered to clients.
@@ -79,14 +107,8 @@ func (f findings) serving(before, after *version) {
 	if !before.Deprecated && after.Deprecated {
 		f.add(VersionDeprecated, "version deprecated")
 	}
-	was, is := subresourcesOf(before), subresourcesOf(after)
-	for _, name := range missing(was, is) {
-		f.add(SubresourceRemoved, "%s subresource removed", name)
-	}
-	if !reflect.DeepEqual(before.Subresources, after.Subresources) && len(is) > 0 && len(missing(was, is)) == 0 {
-		f.add(OtherChange, "subresources added or changed")
-	}
-	was, is = selectableFieldsOf(before), selectableFieldsOf(after)
+	f.subresources(before, after)
+	was, is := selectableFieldsOf(before), selectableFieldsOf(after)
 	for _, path := range missing(was, is) {
 		f.at(path).add(SelectableFieldRemoved, "no longer selectable")
 	}
@@ -98,83 +120,85 @@ func (f findings) serving(before, after *version) {
 	}
 }
 
-// storage reports a new storage version. Without a webhook, the API server
-// converts an object by pruning it to the new version's schema, so what that
-// schema lacks is lost although neither version changed.
-func (f findings) storage(before, after *spec) {
-	was, is := storageOf(before), storageOf(after)
-	if was == nil || is == nil || was.Name == is.Name {
-		return
+func (f findings) subresources(before, after *version) {
+	was, is := subresourcesOf(before), subresourcesOf(after)
+	switch {
+	case was.Status != nil && is.Status == nil:
+		f.add(SubresourceRemoved, "status subresource removed")
+	case was.Status == nil && is.Status != nil && f.mayHaveStatus(before):
+		f.add(StatusSubresourceAdded, "status subresource added")
+	case was.Status == nil && is.Status != nil:
+		f.add(OtherChange, "status subresource added")
 	}
-	f.version = is.Name
-	f.add(StorageVersionChanged, "storage version changed from %s to %s", was.Name, is.Name)
-	if after.Conversion.Strategy == v1.WebhookConverter {
-		return
+	switch {
+	case was.Scale != nil && is.Scale == nil:
+		f.add(SubresourceRemoved, "scale subresource removed")
+	case !reflect.DeepEqual(was.Scale, is.Scale):
+		f.add(OtherChange, "scale subresource added or changed")
 	}
-	across := f
-	across.report, across.version = new(Report), was.Name
-	across.object(before, after, was, is)
-	reported := make(map[Change]bool, len(f.report.Changes))
-	for _, change := range f.report.Changes {
-		reported[change] = true
-	}
-	for _, change := range across.report.Changes {
-		if (change.Kind == FieldRemoved || change.Kind == UnknownFieldsPruned) && !reported[change] {
-			change.Detail = "not kept by " + is.Name + ", the new storage version, and no webhook converts it"
-			f.report.Changes = append(f.report.Changes, change)
-		}
-	}
+}
+
+// mayHaveStatus reports whether a version's objects could hold a status.
+func (f findings) mayHaveStatus(v *version) bool {
+	root := f.rootOf(v)
+	_, declared := root.Properties["status"]
+	return declared || keepsUnknown(root) || schemaOf(v) == nil
+}
+
+// view is one version of one copy of a CRD.
+type view struct {
+	crd *spec
+	*version
 }
 
 // object compares the schemas of two versions.
-func (f findings) object(before, after *spec, was, is *version) {
-	oldRoot, newRoot := f.rootOf(was), f.rootOf(is)
-	if before.PreserveUnknownFields && !after.PreserveUnknownFields && (!keepsUnknown(newRoot) || len(newRoot.Properties) > 0) {
-		f.at(".").add(UnknownFieldsPruned, "unknown fields no longer preserved (spec.preserveUnknownFields)")
+func (f findings) object(before, after view) {
+	walk := schemaWalk{
+		findings:  f.at("."),
+		oldPrunes: !before.crd.PreserveUnknownFields,
+		newPrunes: !after.crd.PreserveUnknownFields,
 	}
-	walk := schemaWalk{findings: f.at("."), pruned: !before.PreserveUnknownFields, prunes: !after.PreserveUnknownFields}
+	oldRoot, newRoot := f.rootOf(before.version), f.rootOf(after.version)
+	keepsAll := keepsUnknown(newRoot) && len(newRoot.Properties) == 0
+	if !walk.oldPrunes && walk.newPrunes && !keepsAll {
+		walk.add(UnknownFieldsPruned, "unknown fields no longer preserved (spec.preserveUnknownFields)")
+	}
 	walk.compare(oldRoot, newRoot)
-}
-
-func (f findings) at(path string) findings {
-	f.path = path
-	return f
 }
 
 // rootOf returns a version's schema. The root is an object with apiVersion,
 // kind and metadata, whether the schema says so or not.
 func (f findings) rootOf(v *version) *schema {
 	var root schema
-	if v.Schema != nil && v.Schema.OpenAPIV3Schema != nil {
-		root = *f.folds.open(v.Schema.OpenAPIV3Schema)
+	if declared := schemaOf(v); declared != nil {
+		root = *f.folds.open(declared)
 	}
-	root.Type, root.XEmbeddedResource = "object", true
+	root.Type = "object"
+	root.XEmbeddedResource = true
 	return &root
 }
 
-func versionsOf(s *spec) map[string]*version {
-	versions := make(map[string]*version, len(s.Versions))
-	for i := range s.Versions {
-		versions[s.Versions[i].Name] = &s.Versions[i]
+// schemaOf returns a version's schema as it was written, or nil if there is none.
+func schemaOf(v *version) *schema {
+	if v == nil || v.Schema == nil {
+		return nil
+	}
+	return v.Schema.OpenAPIV3Schema
+}
+
+func versionsOf(crd *spec) map[string]*version {
+	versions := make(map[string]*version, len(crd.Versions))
+	for i := range crd.Versions {
+		versions[crd.Versions[i].Name] = &crd.Versions[i]
 	}
 	return versions
 }
 
-func storageOf(s *spec) *version {
-	if i := slices.IndexFunc(s.Versions, func(v version) bool { return v.Storage }); i >= 0 {
-		return &s.Versions[i]
+func subresourcesOf(v *version) v1.CustomResourceSubresources {
+	if v.Subresources == nil {
+		return v1.CustomResourceSubresources{}
 	}
-	return nil
-}
-
-func subresourcesOf(v *version) (names []string) {
-	if v.Subresources != nil && v.Subresources.Status != nil {
-		names = append(names, "status")
-	}
-	if v.Subresources != nil && v.Subresources.Scale != nil {
-		names = append(names, "scale")
-	}
-	return names
+	return *v.Subresources
 }
 
 func selectableFieldsOf(v *version) (paths []string) {
@@ -187,8 +211,4 @@ func selectableFieldsOf(v *version) (paths []string) {
 func sameColumn(a, b v1.CustomResourceColumnDefinition) bool {
 	a.Description = b.Description
 	return a == b
-}
-
-func sameElements(a, b []string) bool {
-	return len(missing(a, b)) == 0 && len(missing(b, a)) == 0
 }

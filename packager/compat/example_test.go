@@ -13,8 +13,11 @@ func ExampleCompare() {
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
   versions:
-    - {name: ` + version + `, served: true, storage: true}
+    - {name: ` + version + `, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
 `)}
 	}
 	report, err := compat.Compare(crd("v1beta1"), crd("v1"))

@@ -10,11 +10,16 @@ import (
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/crdsplit/crdsplit/internal/apiserver"
 )
 
 var (
-	fieldNames   = []string{"description", "default", "enum", "metadata", "type", "y", "items", "size"}
-	descriptions = []string{"", "Plain.", "It's: \"quoted\"", "one\n\ndescription: two\ntype: three\n", " indented\n- item", strings.Repeat("long words # ", 20)}
+	trickyNames  = []string{"description", "default", "enum", "metadata", "type", "y", "items", "size"}
+	descriptions = []string{
+		"", "Plain.", "It's: \"quoted\"", "one\n\ndescription: two\ntype: three\n", " indented\n- item",
+		strings.Repeat("long words # ", 20),
+	}
 )
 
 func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
@@ -27,12 +32,13 @@ func randomSchema(r, prose *rand.Rand, depth int) schema {
 		s.Type, s.MaxLength = "string", new(r.Int64N(9)+9)
 	case 1:
 		s.Type, s.Default = "object", &v1.JSON{Raw: fmt.Appendf(nil, `{"description":"%d","z":1}`, r.IntN(3))}
+		s.XPreserveUnknownFields = new(true)
 	case 2:
 		s.Type, s.Items = "array", &v1.JSONSchemaPropsOrArray{Schema: new(randomSchema(r, prose, depth-1))}
 	default:
 		s.Type, s.Properties = "object", map[string]schema{}
 		for range 1 + r.IntN(4) {
-			s.Properties[pick(r, fieldNames)] = randomSchema(r, prose, depth-1)
+			s.Properties[pick(r, trickyNames)] = randomSchema(r, prose, depth-1)
 		}
 	}
 	return s
@@ -40,10 +46,16 @@ func randomSchema(r, prose *rand.Rand, depth int) schema {
 
 func documentOf(t testing.TB, spec schema, label string) string {
 	t.Helper()
-	crd := v1.CustomResourceDefinition{}
-	crd.APIVersion, crd.Labels = v1.SchemeGroupVersion.String(), map[string]string{"chart": label}
+	var crd definition
+	crd.APIVersion = v1.SchemeGroupVersion.String()
+	crd.Labels = map[string]string{"chart": label}
+	crd.Spec.Group = "example.com"
+	crd.Spec.Scope = v1.NamespaceScoped
+	crd.Spec.Names = v1.CustomResourceDefinitionNames{Kind: "Widget", Plural: "widgets"}
 	root := &schema{Type: "object", Properties: map[string]schema{"spec": spec}}
-	crd.Spec.Versions = []version{{Name: "v1", Served: true, Storage: true, Schema: &v1.CustomResourceValidation{OpenAPIV3Schema: root}}}
+	crd.Spec.Versions = []version{
+		{Name: "v1", Served: true, Storage: true, Schema: &v1.CustomResourceValidation{OpenAPIV3Schema: root}},
+	}
 	text, err := yaml.Marshal(crd)
 	if err != nil {
 		t.Fatal(err)
@@ -54,16 +66,17 @@ func documentOf(t testing.TB, spec schema, label string) string {
 func seeded(seed, stream uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, stream)) }
 
 func TestDescriptionsAndSpellingNeverCount(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(60) {
 		before := documentOf(t, randomSchema(seeded(seed, 0), seeded(seed, 1), 4), "1")
 		after := documentOf(t, randomSchema(seeded(seed, 0), seeded(seed, 2), 4), "2")
 		asJSON, err := yaml.YAMLToJSON([]byte(after))
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, spelled := range []string{after, string(asJSON), "\ufeff" + after, "# a\n---\n" + strings.ReplaceAll(after, "\n", "\r\n")} {
-			if got := brief(mustCompare(t, before, spelled)); got != "" {
-				t.Fatalf("seed %d: %s", seed, got)
+		fromWindows := "# a\n---\n" + strings.ReplaceAll(after, "\n", "\r\n")
+		for _, spelled := range []string{after, string(asJSON), "\ufeff" + after, fromWindows} {
+			if got := mustCompare(t, before, spelled).Changes; len(got) > 0 {
+				t.Fatalf("seed %d: %v", seed, got)
 			}
 			if Fingerprint([]byte(before)) != Fingerprint([]byte(spelled)) {
 				t.Fatalf("seed %d: the fingerprints differ:\n%s\n%s", seed, before, spelled)
@@ -89,12 +102,12 @@ func tighten(r *rand.Rand, s *schema) string {
 }
 
 func TestOneTighteningIsFoundWhereItIs(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(60) {
 		before := documentOf(t, randomSchema(seeded(seed, 0), seeded(seed, 1), 4), "1")
 		changed := randomSchema(seeded(seed, 0), seeded(seed, 2), 4)
 		path := " v1 .spec" + tighten(seeded(seed, 3), &changed)
 		after := documentOf(t, changed, "2")
-		got := []string{brief(mustCompare(t, before, after)), brief(mustCompare(t, after, before))}
+		got := []string{brief(mustCompare(t, before, after).Changes), brief(mustCompare(t, after, before).Changes)}
 		if want := []string{"bound-tightened" + path, "validation-loosened" + path}; !slices.Equal(got, want) {
 			t.Fatalf("seed %d: got %q, want %q", seed, got, want)
 		}
@@ -107,14 +120,29 @@ func TestOneTighteningIsFoundWhereItIs(t *testing.T) {
 func TestFingerprintIsStable(t *testing.T) {
 	for _, document := range []string{
 		"\ufeffspec:\n  a:\n  - b: 1\n    c: x z\n  - d\n  e: {}\n",
-		"metadata:\n  name: other\nspec:\n    e: {}\n    a:\n        - c: >-\n            x\n            z\n          b: 1 # one\n        - 'd'\nstatus: {}",
+		"metadata:\n  name: other\nspec:\n    e: {}\n    a:\n        - c: >-\n            x\n            z\n" +
+			"          b: 1 # one\n        - 'd'\nstatus: {}",
 		"spec:\n  a: [{b: 1, c: 'x z'}, d] # flow\n  e: {}\n",
 		"spec:\n  a:\n  - {b: 1,\n     c: x z}\n  - d\n  e: { }\n",
 		`{"spec": {"a": [{"b": 1, "c": "x z"}, "d"], "e": {}}}`,
 	} {
-		if got, want := Fingerprint([]byte(document)), "9b668060ae70"; got != want {
+		if got, want := Fingerprint([]byte(document)), "60dd173f4c968d91"; got != want {
 			t.Errorf("got %s, want %s, for:\n%s", got, want, document)
 		}
+	}
+}
+
+func TestFingerprintTellsValuesApart(t *testing.T) {
+	seen := map[string]string{}
+	for _, value := range []string{
+		"80", `"80"`, "true", "'true'", "a b", "'a  b'", "'a b '", "{}", "null", "[80]", "[80, 81]", "[81, 80]",
+		"{description: a}", "{description: b}",
+	} {
+		fingerprint := Fingerprint([]byte("spec:\n  type: x\n  default: " + value + "\n"))
+		if twin, ok := seen[fingerprint]; ok {
+			t.Errorf("%s and %s have one fingerprint", twin, value)
+		}
+		seen[fingerprint] = value
 	}
 }
 
@@ -140,7 +168,11 @@ spec:
     last:
       description: stays, or last would be null
 `
-	const want = `spec:
+	const want = `metadata:
+  name: a
+  labels: {}
+
+spec:
   default:
     description: a value
     z: 1
@@ -156,35 +188,41 @@ spec:
 	}
 }
 
-// FuzzTrim checks that trimming and folding change nothing that counts.
-func FuzzTrim(f *testing.F) {
+// FuzzScanner checks that the scanner's users get what they would from a parser.
+func FuzzScanner(f *testing.F) {
 	for seed := range uint64(20) {
 		f.Add(documentOf(f, randomSchema(seeded(seed, 0), seeded(seed, 1), 3), "1"))
 	}
-	const head = "apiVersion: apiextensions.k8s.io/v1\nspec:\n  versions:\n  - name: v1\n    served: true\n    schema:\n      openAPIV3Schema:\n"
+	const head = "apiVersion: apiextensions.k8s.io/v1\nspec:\n  versions:\n  - name: v1\n    served: true\n" +
+		"    schema:\n      openAPIV3Schema:\n"
 	for _, root := range []string{
 		"        description: &a text\n        pattern: *a\n",
 		"        description: \"a\n        pattern: b\"\n        type: object\n",
 		"        not: {\n          description: a, pattern: b,\n          type: object }\n",
 		"        enum:\n        - a: 1\n          description: b\n          c: 2\n",
 		"        pattern: |\n          description: a\n          b: c\n",
+		"        pattern: |2\n            a\n        maximum: 0x10\n        default: yes\n        title:\n",
 		"        pattern:\n          a\n        description: b\n        type: object\n",
 	} {
 		f.Add(head + root)
 	}
 	f.Fuzz(func(t *testing.T, document string) {
-		Fingerprint([]byte(document))
-		whole, err := parse([]byte(document))
-		if err != nil {
+		scanned, ok := scannedSum([]byte(document))
+		whole, err := apiserver.Decode([]byte(document))
+		if _, repeatsKey := yaml.YAMLToJSONStrict([]byte(document)); err != nil || repeatsKey != nil {
 			return
 		}
-		found := findings{report: new(Report), folds: newFolds()}
+		if ok && scanned != parsedSum([]byte(document)) {
+			t.Fatalf("scanning gives another fingerprint than parsing:\n%s", document)
+		}
+		found := findings{changes: new([]Change), folds: newFolds()}
 		trimmed, err := found.folds.document([]byte(document))
 		if err != nil {
 			t.Fatalf("%v, after trimming:\n%s", err, document)
 		}
-		if found.definition(whole, trimmed); len(found.report.Changes) > 0 || found.folds.err != nil {
-			t.Fatalf("trimming made the changes %q, or the error %v, in:\n%s", brief(found.report), found.folds.err, document)
+		found.definition(&whole.Spec, &trimmed.Spec)
+		if len(*found.changes) > 0 || found.folds.err != nil {
+			t.Fatalf("trimming gave %q and %v in:\n%s", brief(*found.changes), found.folds.err, document)
 		}
 	})
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/crdsplit/crdsplit/internal/markdown"
 )
 
+// fewChanges is how many changes of one effect a folded section still lists.
+const fewChanges = 5
+
 // Summary is like "2 breaking, 1 one-way, 14 harmless", or "no changes".
 func (r *Report) Summary() string {
 	var parts []string
@@ -23,57 +26,98 @@ func (r *Report) Summary() string {
 	return strings.Join(parts, ", ")
 }
 
-// WriteText writes the report for a terminal: each breaking and one-way change
-// under its effect, and then a line for each CRD's harmless changes.
+// WriteText writes the report for a terminal, with the changes grouped under their effects. It
+// leads with every severe change, lists the first few of each other effect, and ends with a line
+// for each CRD's harmless changes.
 func (r *Report) WriteText(w io.Writer) {
-	r.writeSections(w, math.MaxInt)
-	for i, tally := range r.harmless() {
+	r.writeSections(w, math.MaxInt, fewChanges)
+	for i, tally := range r.harmlessTallies() {
 		if i == 0 {
 			fmt.Fprint(w, "\nHarmless:\n")
 		}
-		fmt.Fprintf(w, "  %s: %s\n", flatten(tally.crd), tally.text)
+		fmt.Fprintf(w, "  %s: %s\n", flatten("", tally.crd), tally.text)
 	}
 }
 
-// WriteBrief is WriteText with only the first few changes of each effect, and no harmless ones.
+// WriteBrief is WriteText with only the first few changes of every effect, and no harmless ones.
 func (r *Report) WriteBrief(w io.Writer) {
-	const few = 5
-	r.writeSections(w, few)
+	r.writeSections(w, fewChanges, fewChanges)
 }
 
-func (r *Report) writeSections(w io.Writer, limit int) {
+// WriteAll is WriteText with a line for every change, harmless ones too.
+func (r *Report) WriteAll(w io.Writer) {
+	r.writeSections(w, math.MaxInt, math.MaxInt)
+	if harmless := r.with(Harmless); len(harmless) > 0 {
+		fmt.Fprint(w, "\nHarmless:\n")
+		writeChanges(w, harmless)
+	}
+}
+
+// Folded returns how many breaking and one-way changes WriteText counts without listing them.
+func (r *Report) Folded() (count int) {
+	for _, section := range r.sections() {
+		if !section.severe() {
+			count += max(len(section.changes)-fewChanges, 0)
+		}
+	}
+	return count
+}
+
+// writeSections lists at most severeLimit changes of each severe effect, and limit of each other.
+func (r *Report) writeSections(w io.Writer, severeLimit, limit int) {
 	fmt.Fprintf(w, "CRDs of %s -> %s: %s\n", r.Old, r.New, r.Summary())
 	for _, section := range r.sections() {
-		fmt.Fprintf(w, "\n%s: %s\n", section.title, wrap(section.effect, len(section.title)+2))
-		for i, change := range section.changes {
-			if i == limit {
-				fmt.Fprintf(w, "  and %d more\n", len(section.changes)-limit)
-				break
-			}
-			if change.Version == "" && change.Path == "" {
-				fmt.Fprintf(w, "  %s\n", flatten(change.CRD, change.Detail))
-				continue
-			}
-			if i == 0 || change.CRD != section.changes[i-1].CRD {
-				fmt.Fprintf(w, "  %s\n", flatten(change.CRD))
-			}
-			fmt.Fprintf(w, "    %s\n", flatten(change.Version, change.Path, change.Detail))
+		title := section.title() + ": "
+		fmt.Fprintf(w, "\n%s%s\n", title, wrap(section.effect(), len(title)))
+		shown := min(limit, len(section.changes))
+		if section.severe() {
+			shown = min(severeLimit, len(section.changes))
+		}
+		writeChanges(w, section.changes[:shown])
+		if folded := section.changes[shown:]; len(folded) > 0 {
+			fmt.Fprintf(w, "  and %d more, in %s\n", len(folded), plural(len(crdsOf(folded)), "CRD", "CRDs"))
 		}
 	}
 }
 
-// WriteMarkdown writes what WriteText does, as GitHub-flavoured Markdown.
+// writeChanges writes a line for each change, under the name of its CRD.
+func writeChanges(w io.Writer, changes []Change) {
+	const gap = "  "
+	for i, change := range changes {
+		startsCRD := i == 0 || change.CRD != changes[i-1].CRD
+		if startsCRD && change.Version == "" && change.Path == "" {
+			fmt.Fprintf(w, "  %s\n", flatten(gap, change.CRD, change.Detail))
+			continue
+		}
+		if startsCRD {
+			fmt.Fprintf(w, "  %s\n", flatten(gap, change.CRD))
+		}
+		fmt.Fprintf(w, "    %s\n", flatten(gap, change.Version, change.Path, change.Detail))
+	}
+}
+
+// WriteMarkdown writes the report as GitHub-flavoured Markdown. It leads with the severe
+// changes, and folds the others into parts that open on a click.
 func (r *Report) WriteMarkdown(w io.Writer) {
 	fmt.Fprintf(w, "### CRDs of %s → %s: %s\n\n", markdown.Text(r.Old), markdown.Text(r.New), r.Summary())
 	for _, section := range r.sections() {
-		fmt.Fprintf(w, "**%s.** %s\n\n", section.title, section.effect)
 		rows := [][]string{{"CRD", "Version", "Field", "Change"}}
-		for _, change := range section.changes {
-			rows = append(rows, []string{markdown.Code(change.CRD), markdown.Text(change.Version), markdown.Code(change.Path), markdown.Text(change.Detail)})
+		for _, c := range section.changes {
+			rows = append(rows, []string{
+				markdown.Code(c.CRD), markdown.Text(c.Version), markdown.Code(c.Path), markdown.Text(c.Detail),
+			})
 		}
+		if section.severe() {
+			fmt.Fprintf(w, "**%s.** %s\n\n", section.title(), section.effect())
+			markdown.Table(w, rows)
+			continue
+		}
+		fmt.Fprintf(w, "<details><summary><b>%s (%d).</b> %s</summary>\n\n",
+			section.title(), len(section.changes), section.effect())
 		markdown.Table(w, rows)
+		fmt.Fprint(w, "</details>\n\n")
 	}
-	if tallies := r.harmless(); len(tallies) > 0 {
+	if tallies := r.harmlessTallies(); len(tallies) > 0 {
 		fmt.Fprint(w, "<details><summary>Harmless changes</summary>\n\n")
 		for _, tally := range tallies {
 			fmt.Fprintf(w, "- %s: %s\n", markdown.Code(tally.crd), tally.text)
@@ -82,10 +126,22 @@ func (r *Report) WriteMarkdown(w io.Writer) {
 	}
 }
 
-// section holds the changes that have one effect.
-type section struct {
-	title, effect string
-	changes       []Change
+// section holds the changes, at least one, that have the same effect.
+type section struct{ changes []Change }
+
+func (s *section) effect() string { return s.changes[0].Effect }
+func (s *section) severe() bool   { return s.changes[0].severe() }
+
+func (s *section) title() string {
+	switch s.changes[0].grade() {
+	case gradeRejected:
+		return "Rejected"
+	case gradeLosesData:
+		return "Loses data"
+	case gradeOneWay:
+		return "One-way"
+	}
+	return "Breaking"
 }
 
 func (r *Report) sections() (sections []*section) {
@@ -94,12 +150,13 @@ func (r *Report) sections() (sections []*section) {
 		if change.Severity == Harmless {
 			continue
 		}
-		if byEffect[change.Effect] == nil {
-			title := map[Severity]string{Breaking: "Breaking", OneWay: "One-way"}[change.Severity]
-			byEffect[change.Effect] = &section{title: title, effect: change.Effect}
-			sections = append(sections, byEffect[change.Effect])
+		group := byEffect[change.Effect]
+		if group == nil {
+			group = new(section)
+			byEffect[change.Effect] = group
+			sections = append(sections, group)
 		}
-		byEffect[change.Effect].changes = append(byEffect[change.Effect].changes, change)
+		group.changes = append(group.changes, change)
 	}
 	return sections
 }
@@ -107,7 +164,21 @@ func (r *Report) sections() (sections []*section) {
 // tally is one CRD's harmless changes, in brief.
 type tally struct{ crd, text string }
 
-func (r *Report) harmless() (tallies []tally) {
+// harmlessWords names one and many of each harmless kind of change to a CRD, in a tally's order.
+var harmlessWords = []struct {
+	kind      Kind
+	one, many string
+}{
+	{VersionAdded, "version added", "versions added"},
+	{VersionDeprecated, "version deprecated", "versions deprecated"},
+	{FieldAdded, "field added", "fields added"},
+	{ValidationLoosened, "check loosened", "checks loosened"},
+	{DefaultChanged, "default changed", "defaults changed"},
+	{NullDropped, "field drops null", "fields drop null"},
+	{OtherChange, "other change", "other changes"},
+}
+
+func (r *Report) harmlessTallies() (tallies []tally) {
 	counts := map[string]map[Kind]int{}
 	for _, change := range r.with(Harmless) {
 		if counts[change.CRD] == nil {
@@ -117,15 +188,12 @@ func (r *Report) harmless() (tallies []tally) {
 	}
 	for _, crd := range sortedKeys(counts, nil) {
 		var parts []string
-		for _, kind := range []Kind{CRDAdded, VersionAdded, VersionDeprecated, FieldAdded, ValidationLoosened, DefaultChanged, OtherChange} {
-			switch n := counts[crd][kind]; {
-			case n == 0:
-			case kind == CRDAdded:
-				parts = append(parts, "new")
-			case n == 1:
-				parts = append(parts, "1 "+meanings[kind].one)
-			default:
-				parts = append(parts, fmt.Sprint(n, " ", meanings[kind].many))
+		if counts[crd][CRDAdded] > 0 {
+			parts = append(parts, "new")
+		}
+		for _, words := range harmlessWords {
+			if n := counts[crd][words.kind]; n > 0 {
+				parts = append(parts, plural(n, words.one, words.many))
 			}
 		}
 		tallies = append(tallies, tally{crd, strings.Join(parts, ", ")})
@@ -133,15 +201,22 @@ func (r *Report) harmless() (tallies []tally) {
 	return tallies
 }
 
+func plural(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(n, " ", many)
+}
+
 // flatten joins the parts that are not empty into one line.
-func flatten(parts ...string) string {
+func flatten(separator string, parts ...string) string {
 	var kept []string
 	for _, part := range parts {
 		if part != "" {
 			kept = append(kept, strings.Join(strings.Fields(part), " "))
 		}
 	}
-	return strings.Join(kept, "  ")
+	return strings.Join(kept, separator)
 }
 
 // wrap breaks a paragraph that starts at the given column, and aligns its lines there.
