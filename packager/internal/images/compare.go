@@ -80,16 +80,27 @@ func (r *relocator) compareObjects(was, got reading, c *comparison) (field strin
 
 var checksum = regexp.MustCompile(`^[0-9a-f]{8,}$`)
 
-// follows tells whether a field had to change along with an image: it holds the image's repository
-// with no tag, or it is an annotation with the checksum that restarts a pod when its configuration changes.
+// follows tells whether a field had to change along with an image: it is that image's repository
+// with no tag, or it is an annotation with the checksum that restarts a pod when its configuration
+// changes.
 func (r *relocator) follows(old, now leaf) bool {
-	for written, mirrored := range r.repositories {
-		if strings.HasSuffix(old.text, written) && now.text == strings.TrimSuffix(old.text, written)+mirrored {
-			return true
-		}
+	if mirrored, isRepository := r.repositories[old.text]; isRepository {
+		return now.text == mirrored && slices.Contains(wordsOf(old.field), "image")
 	}
 	isAnnotation := strings.Contains(old.field, "metadata.annotations.")
 	return isAnnotation && checksum.MatchString(old.text) && checksum.MatchString(now.text)
 }
 
-func (r *relocator) schemaObstacle(*view) string { return "" }
+// schemaObstacle names a schema that accepts the user's values, and refuses those of a view.
+func (r *relocator) schemaObstacle(got *view) string {
+	fits := func(n instance, w *view) bool {
+		values, _ := n.scope.in(w.values).(map[string]any)
+		return r.viewer.engine.CheckSchema(n.chart, values) == nil
+	}
+	for _, n := range got.enabled {
+		if got != r.original && !fits(n, got) && fits(n, r.original) {
+			return "breaks " + n.folder + "/values.schema.json"
+		}
+	}
+	return ""
+}

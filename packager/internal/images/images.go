@@ -102,6 +102,10 @@ func find(ctx context.Context, archive []byte, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	engine, err = engine.ForChart(ctx, chart, opts.Values)
+	if err != nil {
+		return nil, err
+	}
 	viewer := newViewer(engine, chart)
 	given, err := viewer.view(ctx, opts.Values, nil)
 	if err != nil {
@@ -111,7 +115,7 @@ func find(ctx context.Context, archive []byte, opts Options) (*Report, error) {
 		return nil, err
 	}
 
-	found := catalog{exclude: newPatterns(opts.Exclude), images: map[string]*Image{}}
+	found := catalog{exclude: newPatterns(opts.Exclude), images: map[string]*Image{}, whole: map[string]bool{}}
 	found.add(given.mentions, given.declared())
 	if len(opts.Values) > 0 {
 		// The defaults alone need not render: the chart may require some of the given values.
@@ -148,6 +152,8 @@ func find(ctx context.Context, archive []byte, opts Options) (*Report, error) {
 type catalog struct {
 	exclude patterns
 	images  map[string]*Image
+	// whole holds the references and the repositories of the mentions that are more than a stem.
+	whole map[string]bool
 }
 
 func (c catalog) add(lists ...[]mention) {
@@ -176,6 +182,10 @@ func (c catalog) note(m mention, optional bool) {
 		image = &Image{Reference: reference, Optional: optional}
 		c.images[reference] = image
 	}
+	if !m.isStem {
+		c.whole[reference] = true
+		c.whole[withoutSuffix(reference)] = true
+	}
 	if m.Confidence.rank() > image.Confidence.rank() {
 		image.Confidence = m.Confidence
 	}
@@ -185,6 +195,9 @@ func (c catalog) note(m mention, optional bool) {
 func (c catalog) sorted() []Image {
 	images := make([]Image, 0, len(c.images))
 	for _, reference := range slices.Sorted(maps.Keys(c.images)) {
+		if !c.whole[reference] && c.whole[withoutSuffix(reference)] {
+			continue // The chart names this repository with a tag elsewhere, so "latest" is not meant.
+		}
 		image := *c.images[reference]
 		slices.SortFunc(image.Places, comparePlaces)
 		image.Places = slices.Compact(image.Places)

@@ -74,7 +74,11 @@ func confidenceOf(s shape, name imagename.Name, around evidence) Confidence {
 		return Certain
 	case name.Digest != "":
 		return Likely
-	case otherHost.MatchString(s.host) || otherPath.MatchString(s.path) && !registryHost.MatchString(s.host):
+	case otherHost.MatchString(s.host):
+		return ""
+	case around >= labelled && s.suffix != "" && !s.isBare():
+		return Likely
+	case otherPath.MatchString(s.path) && !registryHost.MatchString(s.host):
 		return ""
 	case s.suffix == "":
 		// A runtime would pull "latest", but the reader of this text may well add a tag of its own.

@@ -14,10 +14,15 @@ type knob struct {
 	word string
 }
 
-func (k knob) key() string { return strings.Join(k.path, "\x00") + "\x00\x00" + k.word }
+// turn is another text for a knob.
+type turn struct {
+	knob knob
+	text string
+}
 
-// turn gives the knob another text, wherever its word stands in the value.
-func (k knob) turn(file overlay, text string) {
+// applyTo puts the text wherever the knob's word stands in its value.
+func (t turn) applyTo(file overlay) {
+	k, text := t.knob, t.text
 	if k.word == "" {
 		file.set(k.path, text)
 		return
@@ -26,11 +31,10 @@ func (k knob) turn(file overlay, text string) {
 	var changed strings.Builder
 	copied := 0
 	for start, word := range wordsIn(value) {
-		if strings.TrimPrefix(word, "docker://") == k.word {
-			end := start + len(word)
-			changed.WriteString(value[copied : end-len(k.word)])
+		if name, offset := nameIn(word); name == k.word {
+			changed.WriteString(value[copied : start+offset])
 			changed.WriteString(text)
-			copied = end
+			copied = start + offset + len(name)
 		}
 	}
 	changed.WriteString(value[copied:])
@@ -60,7 +64,7 @@ func writtenKnobs(values map[string]any, goals []goal) []knob {
 		text, _ := value.(string)
 		seen := map[string]bool{}
 		for _, word := range wordsIn(text) {
-			word = strings.TrimPrefix(word, "docker://")
+			word, _ = nameIn(word)
 			// The name in a value may go on with a template, or be a host and a port with no path.
 			literal, _, _ := strings.Cut(word, "{{")
 			isPiece := pieces[strings.TrimRight(withoutSuffix(literal), "/-")] || pieces[word]
@@ -79,12 +83,12 @@ var valueRead = regexp.MustCompile(`\.Values((?:\)?\.\w+)+)`)
 
 // partKeys are the keys that a helper may read from a mapping that it is handed whole. A template's
 // text does not show which mapping that is, so they are tried in each mapping that it could be.
-var partKeys = []string{"registry", "repository", "image", "name"}
+var partKeys = []string{"registry", "repository", "image", "name", "tag"}
 
 // blankKnobs returns the values of one chart that are empty, or that its templates read and nothing sets.
 func blankKnobs(values map[string]any, n instance) []knob {
 	paths := map[string]valuePath{}
-	isMapping := map[string]bool{}
+	isMapping := map[string]bool{"global": true}
 	add := func(path valuePath) {
 		if path[0] != "global" {
 			path = n.scope.with(path...)

@@ -57,7 +57,7 @@ func evidenceOf(label string) evidence {
 
 // isProse tells whether a key holds text for people, where an image is only an example.
 func isProse(key string) bool {
-	return slices.Contains([]string{"description", "summary", "example", "examples"}, key)
+	return key == "description" || key == "summary" || key == "example" || key == "examples"
 }
 
 // holdsContainers tells whether a key is a pod's list of containers.

@@ -88,9 +88,15 @@ func (s *scanner) join(entries []entry, at position) {
 		if parts.labelled || at.around > unlabelled {
 			around = labelled
 		}
+		if !parts.hasRepository(at.around) {
+			if at.around == imageField && parts.tag.text != "" {
+				s.notePartial(at)
+			}
+			continue
+		}
 		text, used := parts.spell(around, at.shared)
 		if shapeOf(text).suffix == "" && !hasMarker(text) {
-			if at.around == imageField && cmp.Or(parts.repository.text, parts.tag.text) != "" {
+			if at.around == imageField && parts.repository.text != "" {
 				s.notePartial(at)
 			}
 			continue
@@ -110,13 +116,19 @@ func (s *scanner) join(entries []entry, at position) {
 	}
 }
 
-// spell puts the parts together. It returns the entries that went into the name, the main one first,
-// or "" if the parts lack a repository.
+// hasRepository tells whether the parts say which image they are of. Nearly everything has a name,
+// so a name by itself counts only where a label says so, or if it has a slash.
+func (p *nameParts) hasRepository(around evidence) bool {
+	if p.repository.text != "" || p.image.text != "" {
+		return true
+	}
+	isNear := around == nearLabel && (p.registry.text != "" || strings.Contains(p.name.text, "/"))
+	return p.name.text != "" && (p.labelled || around >= labelled || isNear)
+}
+
+// spell puts the parts together. It returns the entries that went into the name, the main one first.
 func (p *nameParts) spell(around evidence, shared nameParts) (string, []entry) {
 	text, used := p.spellRepository(around)
-	if text == "" {
-		return "", nil
-	}
 	registry, tag := p.registry, cmp.Or(nonEmpty(p.tag), nonEmpty(p.version))
 	if registry.text == "" && around > unlabelled && shapeOf(text).host == "" && shapeOf(text).suffix == "" {
 		registry = cmp.Or(nonEmpty(shared.registry), registry)

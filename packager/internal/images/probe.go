@@ -1,7 +1,9 @@
 package images
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,6 +23,16 @@ func hasMarker(text string) bool { return strings.Contains(text, markerStart) }
 
 func withoutMarkers(text string) string { return markerPattern.ReplaceAllString(text, "") }
 
+// markersIn returns the numbers of the markers in a text.
+func markersIn(text string) []int {
+	var numbers []int
+	for _, match := range markerPattern.FindAllStringSubmatch(text, -1) {
+		number, _ := strconv.Atoi(match[1]) // A number out of range belongs to no knob.
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
 // goal is a mention that does not read as it should yet.
 type goal struct {
 	mention
@@ -30,8 +42,14 @@ type goal struct {
 // lead says that a goal would be met if a knob held this text.
 type lead struct {
 	goal mentionID
-	knob knob
-	text string
+	turn
+	// along holds the other knobs that must be turned with it, if it does nothing alone.
+	along []turn
+}
+
+// key is equal for the leads that turn the same knobs.
+func (l lead) key() string {
+	return fmt.Sprintf("%q %q %d", []string(l.knob.path), l.knob.word, len(l.along))
 }
 
 // prober finds leads by putting markers in many knobs at once, and seeing where they come out.
@@ -45,7 +63,7 @@ type prober struct {
 func (p prober) mark(ctx context.Context, knobs []knob, goals []goal) (*view, error) {
 	file := p.from.extend()
 	for number, k := range knobs {
-		k.turn(file, markerStart+strconv.Itoa(number)+markerEnd+k.word)
+		turn{k, markerStart + strconv.Itoa(number) + markerEnd + k.word}.applyTo(file)
 	}
 	return p.viewer.attempt(ctx, render.Merge(p.given, file.values), p.templatesOf(goals))
 }
@@ -110,7 +128,7 @@ func (p prober) followBlanks(ctx context.Context, knobs []knob, goals []goal) ([
 		upset := marked.lacks(goals)
 		return inHalves(knobs, func(half []knob) ([]lead, error) { return p.followBlanks(ctx, half, upset) })
 	}
-	var leads []lead
+	leads := marked.spelledLeads(knobs, goals)
 	var rest []knob
 	for number, k := range knobs {
 		if reached[number] == nil {
@@ -158,7 +176,33 @@ func leadsIn(marked string, knobs []knob, g goal) []lead {
 		text, fitsStart := strings.CutPrefix(g.wanted, before)
 		text, fitsEnd := strings.CutSuffix(text, rest[len(shown):])
 		if fitsStart && fitsEnd && text != "" {
-			leads = append(leads, lead{goal: g.id, knob: k, text: text + k.word[len(shown):]})
+			leads = append(leads, lead{goal: g.id, turn: turn{k, text + k.word[len(shown):]}})
+		}
+	}
+	return leads
+}
+
+// spelledLeads returns a lead for each goal whose name has become nothing but markers, as in
+// REGISTRY/REPOSITORY:TAG. Such knobs replace a name that the chart computes, and work only together.
+func (w *view) spelledLeads(knobs []knob, goals []goal) []lead {
+	texts := w.texts()
+	var leads []lead
+	for _, g := range goals {
+		wanted := shapeOf(g.wanted)
+		tag := cmp.Or(strings.TrimPrefix(wanted.suffix, ":"), "latest")
+		parts := map[string][]string{
+			":":  {wanted.host + "/" + wanted.path, tag},
+			"/":  {wanted.host, wanted.path + wanted.suffix},
+			"/:": {wanted.host, wanted.path, tag},
+		}[withoutMarkers(texts[g.id])]
+		var turns []turn
+		for _, number := range markersIn(texts[g.id]) {
+			if number < len(knobs) && len(turns) < len(parts) {
+				turns = append(turns, turn{knobs[number], parts[len(turns)]})
+			}
+		}
+		if len(turns) > 0 && len(turns) == len(parts) {
+			leads = append(leads, lead{goal: g.id, turn: turns[0], along: turns[1:]})
 		}
 	}
 	return leads
@@ -185,10 +229,7 @@ func loosely(id mentionID) mentionID {
 func (w *view) markersNear(goals []goal) map[int][]goal {
 	numbers := map[mentionID][]int{}
 	for _, m := range w.mentions {
-		for _, match := range markerPattern.FindAllStringSubmatch(m.Text, -1) {
-			number, _ := strconv.Atoi(match[1]) // A number out of range belongs to no knob.
-			numbers[loosely(m.id)] = append(numbers[loosely(m.id)], number)
-		}
+		numbers[loosely(m.id)] = append(numbers[loosely(m.id)], markersIn(m.Text)...)
 	}
 	near := map[int][]goal{}
 	for _, g := range goals {

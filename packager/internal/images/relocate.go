@@ -3,6 +3,7 @@ package images
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -44,10 +45,9 @@ func (s state) extend() overlay {
 	return overlay{values: render.Merge(s.file, nil), merged: s.view.values}
 }
 
-// setting is a text for a knob, and the mentions that it should move.
+// setting is a lead that serves all the goals of its knob.
 type setting struct {
-	knob  knob
-	text  string
+	lead
 	goals []mentionID
 }
 
@@ -128,8 +128,10 @@ func (r *relocator) turnBlankKnobs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// The shortest text leaves most of the name, and above all its tag, to the chart.
-		slices.SortStableFunc(leads, func(a, b lead) int { return cmp.Compare(len(a.text), len(b.text)) })
+		// One knob with a short text leaves most of the name, and above all its tag, to the chart.
+		slices.SortStableFunc(leads, func(a, b lead) int {
+			return cmp.Or(cmp.Compare(len(a.along), len(b.along)), cmp.Compare(len(a.text), len(b.text)))
+		})
 		if err := r.pursue(ctx, leads); err != nil {
 			return err
 		}
@@ -146,10 +148,12 @@ func (r *relocator) pursue(ctx context.Context, leads []lead) error {
 		}
 		tried := map[string]bool{}
 		for _, s := range settings {
-			tried[s.knob.key()] = true
+			tried[s.key()] = true
 		}
 		texts := r.best.view.texts()
-		leads = slices.DeleteFunc(leads, func(l lead) bool { return tried[l.knob.key()] || texts[l.goal] == r.wanted[l.goal] })
+		leads = slices.DeleteFunc(leads, func(l lead) bool {
+			return tried[l.key()] || texts[l.goal] == r.wanted[l.goal]
+		})
 	}
 	return nil
 }
@@ -161,14 +165,14 @@ func settingsFor(leads []lead) []setting {
 	indexOf := map[string]int{}
 	served := map[mentionID]bool{}
 	for _, l := range leads {
-		index, chosen := indexOf[l.knob.key()]
+		index, chosen := indexOf[l.key()]
 		switch {
 		case chosen:
 			settings[index].text = commonPath(settings[index].text, l.text)
 			settings[index].goals = append(settings[index].goals, l.goal)
 		case !served[l.goal]:
-			indexOf[l.knob.key()] = len(settings)
-			settings = append(settings, setting{knob: l.knob, text: l.text, goals: []mentionID{l.goal}})
+			indexOf[l.key()] = len(settings)
+			settings = append(settings, setting{lead: l, goals: []mentionID{l.goal}})
 		}
 		served[l.goal] = true
 	}
@@ -226,14 +230,22 @@ func (r *relocator) try(ctx context.Context, settings []setting) (state, error) 
 func (r *relocator) apply(ctx context.Context, from state, settings []setting) (state, error) {
 	file := from.extend()
 	for _, s := range settings {
-		s.knob.turn(file, s.text)
+		s.applyTo(file)
+		for _, other := range s.along {
+			other.applyTo(file)
+		}
 	}
 	return r.stateOf(ctx, file)
 }
 
+// stateOf renders a file as Helm will read it back, which is with every number a float.
 func (r *relocator) stateOf(ctx context.Context, file overlay) (state, error) {
-	seen, err := r.viewer.attempt(ctx, render.Merge(r.given, file.values), nil)
-	return state{file: file.values, view: seen}, err
+	var values map[string]any
+	if err := json.Unmarshal([]byte(render.JSON(file.values)), &values); err != nil {
+		return state{}, err
+	}
+	seen, err := r.viewer.attempt(ctx, render.Merge(r.given, values), nil)
+	return state{file: values, view: seen}, err
 }
 
 // mendStrays turns further knobs for the names that a shared knob left neither here nor there. One

@@ -62,22 +62,24 @@ func (r *relocator) report(destination string, images []Image) *Relocation {
 	for _, m := range r.original.mentions {
 		rendered[m.name.String()] = true
 	}
+	for _, m := range r.original.declared() {
+		// A program may know such an image by heart, and pull it although no object names it.
+		if !rendered[m.name.String()] {
+			reasons[m.name.String()] = m.File + " declares it, but with these values no object names it"
+		}
+	}
 	registries := map[string]imagename.Name{}
 	for _, image := range images {
 		name, err := imagename.Parse(image.Reference)
 		if err != nil || isBelow(name, destination) {
 			continue
 		}
-		reason := reasons[image.Reference]
-		if !rendered[image.Reference] {
-			reason = "the chart does not render it with these values"
-		}
-		if reason == "" {
+		if reason := reasons[image.Reference]; reason != "" {
+			relocation.Unmoved = append(relocation.Unmoved, Unmoved{image.Reference, reason})
+			registries[name.Registry] = name
+		} else if rendered[image.Reference] {
 			relocation.Moved = append(relocation.Moved, image.Reference)
-			continue
 		}
-		relocation.Unmoved = append(relocation.Unmoved, Unmoved{image.Reference, reason})
-		registries[name.Registry] = name
 	}
 	for _, registry := range slices.Sorted(maps.Keys(registries)) {
 		relocation.Containerd = append(relocation.Containerd, containerdMirror(registries[registry], destination))
@@ -92,7 +94,7 @@ func (r *relocator) reasonFor(g goal) string {
 	case r.exhausted():
 		return fmt.Sprintf("the search for its value was given up after %d renders", maxRenders)
 	}
-	return fmt.Sprintf("no value sets its registry in %s of %s", g.Field, g.Object)
+	return fmt.Sprintf("no value was found that sets its registry in %s of %s", g.Field, g.Object)
 }
 
 // containerdMirror returns the hosts.toml for an image's registry. With override_path, containerd
@@ -123,7 +125,7 @@ func (r *Relocation) YAML() ([]byte, error) {
 		text.WriteString(strings.TrimRight("# "+line, " ") + "\n")
 	}
 	comment("These values point the chart at the images in %s.", r.Destination)
-	comment("Give them to Helm after your own values.")
+	comment("Give this file to Helm after your own. A --set of one of its keys would override it.")
 	if len(r.AlsoChanged) > 0 {
 		comment("")
 		comment("These fields follow the images' names, and change with them:")

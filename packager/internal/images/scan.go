@@ -17,11 +17,17 @@ import (
 // maxEmbedding is how many documents deep a string is read as a document. Deeper ones are read as words.
 const maxEmbedding = 4
 
+// labelReach lets the label in images.proxy.repository count for the repository.
+const labelReach = 2
+
 // mention is one place where an image is named.
 type mention struct {
 	Place
 	// name is empty if the text holds a marker.
 	name imagename.Name
+	// isStem is set for a repository with no tag under a label such as baseImage, to which a program
+	// may well add a tag of its own.
+	isStem bool
 	// id finds the same mention in a view under other values.
 	id mentionID
 }
@@ -56,6 +62,8 @@ type position struct {
 	// key is the nearest mapping key, and around is what the labels so far say of the text here.
 	key    string
 	around evidence
+	// reach is how many more keys down the last label that spoke of images still counts.
+	reach int
 	// embedding counts the strings that were opened as documents on the way here.
 	embedding int
 	// shared holds the registry and the tag that an enclosing mapping sets for all its images.
@@ -73,11 +81,15 @@ func (p position) below(key string) position {
 		next.field = p.field + key
 	}
 	next.prose = p.prose || isProse(key)
-	if key != "default" {
-		// A schema's default is a value of the property above it.
-		next.around = evidenceOf(key)
+	if key == "default" {
+		return next // A schema's default is a value of the property above it.
 	}
-	if p.around > unlabelled {
+	next.around = evidenceOf(key)
+	next.reach = labelReach
+	if next.around == unlabelled {
+		next.reach = max(p.reach-1, 0)
+	}
+	if p.reach > 0 {
 		next.around = max(next.around, nearLabel)
 	}
 	return next
@@ -105,7 +117,7 @@ func scan(root *yaml.Node, kind, name string) reading {
 	s := scanner{joined: map[*yaml.Node]bool{}, labels: map[*yaml.Node]string{}, isSecret: kind == "Secret"}
 	var top position
 	if kind == "ConfigMap" && slices.Contains(wordsOf(name), "image") {
-		top.around = nearLabel
+		top.reach = labelReach
 	}
 	s.walk(root, top)
 	s.rest = slices.DeleteFunc(s.rest, func(l leaf) bool { return s.joined[l.node] })
@@ -291,7 +303,10 @@ func (s *scanner) embedded(text string, at position) bool {
 		return false
 	}
 	for i, document := range documents {
-		inside := position{field: at.field + " > ", around: min(at.around, nearLabel), embedding: at.embedding + 1}
+		inside := position{field: at.field + " > ", embedding: at.embedding + 1}
+		if at.around > unlabelled {
+			inside.around, inside.reach = nearLabel, 1
+		}
 		if len(documents) > 1 {
 			inside = inside.item(i)
 		}
@@ -335,6 +350,7 @@ func (s *scanner) mention(word string, around evidence, id mentionID) bool {
 		if !isImage {
 			return false
 		}
+		m.isStem = around == labelled && shapeOf(word).suffix == ""
 	}
 	s.mentions = append(s.mentions, m)
 	return true

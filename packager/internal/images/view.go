@@ -92,16 +92,15 @@ func (v *viewer) attempt(ctx context.Context, values map[string]any, only templa
 		if upgrade && !v.upgrades {
 			break
 		}
-		request := render.Request{Values: values, Only: only}
-		request.Release.Name = "release-name"
-		request.Release.Namespace = "default"
-		request.Release.Upgrade = upgrade
-		outputs, err := v.engine.Render(ctx, v.chart, request)
+		release := render.Probe
+		release.Upgrade = upgrade
+		outputs, err := v.engine.Render(ctx, v.chart, render.Request{Values: values, Release: release, Only: only})
 		if err != nil {
 			return &view{err: err}, ctx.Err()
 		}
 		seen.values = outputs.Values
-		seen.enabled = slices.DeleteFunc(slices.Clone(v.instances), func(n instance) bool { return !outputs.Enabled[n.id()] })
+		isOff := func(n instance) bool { return !outputs.Enabled[n.id()] }
+		seen.enabled = slices.DeleteFunc(slices.Clone(v.instances), isOff)
 		for _, output := range slices.Concat(outputs.CRDFiles, outputs.Templates) {
 			seen.add(file{id: fileID{output.Path, upgrade}, output: output, content: v.read(output)})
 		}

@@ -29,12 +29,23 @@ func wordsIn(text string) iter.Seq2[int, string] {
 	}
 }
 
+// transport goes before an image's name in the arguments of skopeo and its kin.
+const transport = "docker://"
+
+// nameIn returns the part of a word that may be a name, and where in the word it starts. A full stop
+// at the end belongs to a sentence.
+func nameIn(word string) (name string, offset int) {
+	name = strings.TrimPrefix(word, transport)
+	return strings.TrimSuffix(name, "."), len(word) - len(name)
+}
+
 // words records the images in plain text, such as an argument or a script. It returns the text
 // with their names cut out.
 func (s *scanner) words(text string, at position) string {
 	var rest strings.Builder
 	id := mentionID{field: at.field}
 	before := len(s.mentions)
+	whole := strings.TrimSpace(text)
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			rest.WriteString(line)
@@ -44,20 +55,20 @@ func (s *scanner) words(text string, at position) string {
 		var copied, previousEnd int
 		for start, word := range wordsIn(line) {
 			around := min(at.around, nearLabel)
-			if word == strings.TrimSpace(text) {
+			if word == whole {
 				around = at.around
 			} else if introduces(previous, line[previousEnd:start]) {
 				around = max(around, evidenceInText(previous))
 			}
-			name := strings.TrimPrefix(word, "docker://")
-			if name != word {
+			if strings.HasPrefix(word, transport) {
 				around = max(around, labelled)
 			}
+			name, offset := nameIn(word)
 			id.word++
 			if mayBeName(name, around) && s.mention(name, around, id) {
-				rest.WriteString(line[copied : start+len(word)-len(name)])
+				rest.WriteString(line[copied : start+offset])
 				rest.WriteString(cutOut)
-				copied = start + len(word)
+				copied = start + offset + len(name)
 			}
 			// In JSON, a colon stands by itself between a key's quotes and its text.
 			if word != ":" {
@@ -66,7 +77,9 @@ func (s *scanner) words(text string, at position) string {
 		}
 		rest.WriteString(line[copied:])
 	}
-	if at.around == podField && len(s.mentions) == before && !slices.Contains(placeholders, text) {
+	// A policy's pattern for containers has the same fields as a pod.
+	isPattern := strings.ContainsAny(text, "*?{")
+	if at.around == podField && len(s.mentions) == before && !isPattern && !slices.Contains(placeholders, text) {
 		s.notePartial(at)
 	}
 	return rest.String()
