@@ -2,6 +2,7 @@ package packager
 
 import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/split"
@@ -12,6 +13,8 @@ import (
 var (
 	// ErrInvalid marks input that is not a well-formed chart.
 	ErrInvalid = chartfile.ErrInvalid
+	// ErrMissingDependency marks a chart that declares a dependency and does not hold it.
+	ErrMissingDependency = discover.ErrMissingDependency
 	// ErrTooLarge marks a chart that is past a limit on its size, its files or its subcharts.
 	ErrTooLarge = chartfile.ErrLimit
 	// ErrTemplate marks a template that does not parse or does not run.

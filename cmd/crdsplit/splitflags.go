@@ -6,6 +6,13 @@ import (
 	"github.com/crdsplit/crdsplit/packager"
 )
 
+func init() {
+	registerHints(
+		hint{packager.ErrMissingDependency, "dependency-update", "for a folder, -u fetches it"},
+		hint{packager.ErrName, "crds-name", "--crds-name gives the name"},
+	)
+}
+
 // splitFlags shape a split and feed its proof.
 type splitFlags struct {
 	opts                    packager.SplitOptions

@@ -1,171 +1,215 @@
 package discover
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/packager/internal/discover/analysis"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
-// findCandidates picks the templates that make a CRD, or might.
+// findCandidates picks the templates that make a CRD or might, and those that prepare their values.
 func (f *finder) findCandidates() {
-	f.candidates, f.preparers = map[Ref]*Template{}, map[Ref]bool{}
 	rendered := map[Ref]bool{}
 	for _, crd := range render.CRDs(f.seen) {
-		rendered[Ref{crd.From.Chart, crd.From.File}] = true
+		rendered[refOf(crd.From)] = true
 	}
-	runnable := f.program.runnable()
-	valuesMention := strings.Contains(render.JSON(f.defaults), manifest.CRDKind)
-	for _, u := range runnable {
-		mentions := u.has(mentionsCRD) || valuesMention && strings.Contains(strings.Join(u.defaultTexts(u.Chart), " "), manifest.CRDKind)
-		if strings.HasSuffix(u.File, "NOTES.txt") || !mentions && !rendered[u.Ref] {
+	valuesMentionCRD := anyMentionsCRD(valuetree.Strings(f.inv.Default.Values))
+
+	f.candidates = map[Ref]*Template{}
+	for _, script := range f.program.Scripts {
+		mentions := script.Has(analysis.MentionsCRD) || valuesMentionCRD && anyMentionsCRD(script.DefaultStrings())
+		if strings.HasSuffix(script.File, "NOTES.txt") || !mentions && !rendered[script.Ref] {
 			continue
 		}
-		t := newTemplate(u)
-		k := f.program.skeletonOf(u, u.parsed.Body, term{top: true})
-		t.sites, t.mixed = k.read()
-		if t.opaque = k.opaque; t.opaque {
-			for _, piece := range k.pieces {
-				t.opaqueGuards = append(t.opaqueGuards, piece.guard)
-			}
-			t.opaqueGuards = slices.Compact(t.opaqueGuards)
-		}
-		for _, site := range t.sites {
-			v := &solver{program: f.program, unit: u}
-			v.reach(site.guard)
-			t.AsksIfPresent = t.AsksIfPresent || v.metLookup
-		}
-		t.DynamicNames = slices.ContainsFunc(t.sites, func(s site) bool { return s.name == "" })
-		if len(t.sites) > 0 || k.opaque || rendered[u.Ref] {
-			f.candidates[u.Ref] = t
+		if t := newCandidate(script); len(t.sites) > 0 || t.opaque || rendered[script.Ref] {
+			f.candidates[script.Ref] = t
 		}
 	}
-	for _, u := range runnable {
+
+	f.preparers = map[Ref]bool{}
+	for _, script := range f.program.Scripts {
 		for _, t := range f.candidates {
-			if len(u.writes) > 0 && u.Chart == t.Chart && u.affects(&t.unit.facts) {
-				f.preparers[u.Ref] = true
+			if script.Affects(t.script) {
+				f.preparers[script.Ref] = true
+				break
 			}
 		}
 	}
 }
 
-func newTemplate(u *unit) *Template {
-	t := &Template{
-		Ref: u.Ref, unit: u, APIChecks: u.apiChecks,
-		UsesFiles: u.has(usesFiles), UsesRandom: u.has(usesRandom), UsesSubcharts: u.has(usesSubcharts),
+func anyMentionsCRD(texts []string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, manifest.CRDKind) })
+}
+
+func newTemplate(script *analysis.Script) *Template {
+	return &Template{
+		Ref:           script.Ref,
+		Includes:      script.Includes,
+		UsesFiles:     script.Has(analysis.UsesFiles),
+		UsesRandom:    script.Has(analysis.UsesRandom),
+		UsesSubcharts: script.Has(analysis.UsesSubcharts),
+		APIChecks:     script.APIChecks,
+		script:        script,
 	}
-	for _, included := range u.includes {
-		t.Includes = append(t.Includes, included.Ref)
+}
+
+// newCandidate returns a template, with what its text shows that it can make.
+func newCandidate(script *analysis.Script) *Template {
+	sketch := script.Sketch()
+	products := sketch.Products()
+	t := newTemplate(script)
+	t.sites = products.Sites
+	t.makesOthers = products.Others
+	t.opaque = products.Opaque
+	if t.opaque {
+		t.opaqueGuards = sketch.Guards()
+	}
+	for _, site := range t.sites {
+		t.AsksIfPresent = t.AsksIfPresent || script.AsksCluster(site.Guard)
+		t.DynamicNames = t.DynamicNames || site.Name == ""
 	}
 	return t
 }
 
+func (t *Template) hasSiteNamed(name string) bool {
+	return slices.ContainsFunc(t.sites, func(site analysis.Site) bool { return site.Name == name })
+}
+
 // classify decides, from all that was read and rendered, what can leave the parent.
-func (f *finder) classify(inv *Inventory) {
-	confirmed := map[Ref]bool{}
-	for _, object := range f.seen {
-		t := f.candidates[Ref{object.From.Chart, object.From.File}]
-		if t == nil {
-			continue
-		}
-		t.mixed = t.mixed || !object.IsCRD()
-		if object.IsCRD() {
-			confirmed[t.Ref] = true
-			t.DynamicNames = t.DynamicNames || !slices.ContainsFunc(t.sites, func(s site) bool { return s.name == object.Name() })
-		}
-	}
-	var others []*unit // the templates that stay in the parent
-	for _, u := range f.program.runnable() {
-		if t := f.candidates[u.Ref]; t != nil && (len(t.sites) > 0 || confirmed[u.Ref]) {
+func (f *finder) classify() {
+	inv := f.inv
+	madeCRD := f.learnFromRenders()
+	var staying []*analysis.Script
+	for _, script := range f.program.Scripts {
+		if t := f.candidates[script.Ref]; t != nil && (len(t.sites) > 0 || madeCRD[script.Ref]) {
 			t.opaque = t.opaque || len(t.sites) == 0
 			inv.Templates = append(inv.Templates, t)
 		} else {
-			delete(f.candidates, u.Ref)
-			others = append(others, u)
+			delete(f.candidates, script.Ref)
+			staying = append(staying, script)
 		}
-		inv.HidesValues = inv.HidesValues || u.Chart == f.chart && u.has(usesAllValues)
-	}
-	for _, u := range others {
-		if slices.ContainsFunc(inv.Templates, func(t *Template) bool { return u.Chart == t.Chart && u.affects(&t.unit.facts) }) {
-			inv.Preparers = append(inv.Preparers, newTemplate(u))
+		if script.Chart == inv.Chart && script.Has(analysis.UsesAllValues) {
+			inv.HidesValues = true
 		}
 	}
-	// A template that stays can make another stay.
-	for grew := true; grew; {
-		grew = false
-		for _, t := range inv.Templates {
-			if t.Stays == "" {
-				if t.Stays = whyStays(t, others); t.Stays != "" {
-					others, grew = append(others, t.unit), true
-				}
-			}
+	for _, script := range staying {
+		if slices.ContainsFunc(inv.Templates, func(t *Template) bool { return script.Affects(t.script) }) {
+			inv.Preparers = append(inv.Preparers, newTemplate(script))
 		}
 	}
-	for _, u := range f.program.units {
-		inv.Helpers = append(inv.Helpers, u.Ref)
-	}
-	inv.findDataFiles(others)
+	staying = markStaying(inv.Templates, staying)
+	inv.Helpers = f.program.Files
+	inv.findDataFiles(staying)
 }
 
-func whyStays(t *Template, others []*unit) string {
-	if t.mixed {
+// learnFromRenders adds to the candidates what their text did not show. It returns those that
+// were seen to make a CRD.
+func (f *finder) learnFromRenders() map[Ref]bool {
+	madeCRD := map[Ref]bool{}
+	for _, object := range f.seen {
+		t := f.candidates[refOf(object.From)]
+		switch {
+		case t == nil:
+		case object.IsCRD():
+			madeCRD[t.Ref] = true
+			t.DynamicNames = t.DynamicNames || !t.hasSiteNamed(object.Name())
+		default:
+			t.makesOthers = true
+		}
+	}
+	return madeCRD
+}
+
+// markStaying sets Stays in each template whose text the parent must keep, and returns staying
+// with their scripts added. It repeats, since a template that stays can make another stay.
+func markStaying(templates []*Template, staying []*analysis.Script) []*analysis.Script {
+	for {
+		before := len(staying)
+		for _, t := range templates {
+			if t.Stays != "" {
+				continue
+			}
+			t.Stays = whyStays(t, staying)
+			if t.Stays != "" {
+				staying = append(staying, t.script)
+			}
+		}
+		if len(staying) == before {
+			return staying
+		}
+	}
+}
+
+func whyStays(t *Template, staying []*analysis.Script) string {
+	if t.makesOthers {
 		return "it also makes objects that are not CRDs"
 	}
 	if t.opaque {
 		return "part of its output is computed, and could be an object that is not a CRD"
 	}
-	for _, u := range others {
-		if slices.Contains(u.includes, t.unit) {
-			return u.File + " includes it"
+	for _, script := range staying {
+		if slices.Contains(script.Includes, t.Ref) {
+			return script.File + " includes it"
 		}
-		if u.Chart == t.Chart && t.unit.affects(&u.facts) {
-			return "it sets values that " + u.File + " reads"
+		if t.script.Affects(script) {
+			return "it sets values that " + script.File + " reads"
 		}
 	}
 	return ""
 }
 
 // findDataFiles lists the files with CRDs that any template may read.
-func (inv *Inventory) findDataFiles(staying []*unit) {
-	var files []DataFile
-	at := map[Ref]int{}
+func (inv *Inventory) findDataFiles(staying []*analysis.Script) {
 	inv.FolderReaders = map[Ref]bool{}
-	note := func(u *unit, stays bool) {
-		for _, ref := range u.files {
-			if _, seen := at[ref]; !seen {
-				if !holdsCRDs(inv, ref) {
-					continue
-				}
-				at[ref], files = len(files), append(files, DataFile{Ref: ref})
-			}
-			if strings.HasPrefix(ref.File, "crds/") {
-				for _, reader := range u.readers {
-					inv.FolderReaders[reader] = true
-				}
-			}
-			// Only the top chart's templates can be handed the companion's files.
-			needed := stays || ref.Chart != inv.Chart
-			if file := &files[at[ref]]; needed && u.has(readsFiles) {
-				file.ReadBy = u.File
-			} else if needed {
-				file.ListedBy = u.File
-			}
-		}
-	}
 	for _, t := range inv.Templates {
-		note(t.unit, false)
+		inv.addDataFiles(t.script, false)
 	}
-	for _, u := range staying {
-		note(u, true)
+	for _, script := range staying {
+		inv.addDataFiles(script, true)
 	}
-	inv.DataFiles = files
 }
 
-func holdsCRDs(inv *Inventory, ref Ref) bool {
+func (inv *Inventory) addDataFiles(script *analysis.Script, stays bool) {
+	for _, ref := range script.Files {
+		file := inv.dataFile(ref)
+		if file == nil {
+			continue
+		}
+		if strings.HasPrefix(ref.File, "crds/") {
+			for _, reader := range script.Readers {
+				inv.FolderReaders[reader] = true
+			}
+		}
+		switch {
+		case !stays && ref.Chart == inv.Chart:
+			// A template of the top chart that moves can be handed the companion's files.
+		case script.Has(analysis.ReadsFiles):
+			file.ReadBy = script.File
+		default:
+			file.ListedBy = script.File
+		}
+	}
+}
+
+// dataFile returns the entry of a file, which it adds if need be, or nil if the file has no CRDs.
+func (inv *Inventory) dataFile(ref Ref) *DataFile {
+	at := slices.IndexFunc(inv.DataFiles, func(file DataFile) bool { return file.Ref == ref })
+	if at >= 0 {
+		return &inv.DataFiles[at]
+	}
+	if !inv.holdsCRDs(ref) {
+		return nil
+	}
+	inv.DataFiles = append(inv.DataFiles, DataFile{Ref: ref})
+	return &inv.DataFiles[len(inv.DataFiles)-1]
+}
+
+func (inv *Inventory) holdsCRDs(ref Ref) bool {
 	if strings.HasPrefix(ref.File, "crds/") {
 		return slices.ContainsFunc(inv.Folders, func(folder *Folder) bool { return folder.Ref == ref })
 	}
-	return !strings.HasSuffix(ref.File, ".md") && bytes.Contains(ref.data(), []byte(manifest.CRDKind))
+	return !strings.HasSuffix(ref.File, ".md") && mentionsCRD(ref.Data())
 }

@@ -2,13 +2,19 @@ package discover
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover/analysis"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
+
+// ErrMissingDependency marks a chart that declares a dependency and does not hold it.
+var ErrMissingDependency = errors.New("missing from charts/")
 
 // maxInstances bounds what aliases of aliases can multiply to.
 const maxInstances = 2000
@@ -62,16 +68,32 @@ func (n *Instance) valuesPath(path []string) []string {
 }
 
 // switchOn returns the settings that enable the instance.
-func (n *Instance) switchOn() []setting {
-	var settings []setting
+func (n *Instance) switchOn() []valuetree.Setting {
+	var settings []valuetree.Setting
 	for _, gate := range n.Gates() {
+		var path []string
 		if len(gate.Conditions) > 0 {
-			settings = append(settings, setting{strings.Split(gate.ConditionPaths()[0], "."), true})
+			path = strings.Split(gate.ConditionPaths()[0], ".")
 		} else {
-			settings = append(settings, setting{[]string{"tags", gate.Tags[0]}, true})
+			path = []string{"tags", gate.Tags[0]}
 		}
+		settings = append(settings, valuetree.Setting{Path: path, Value: true})
 	}
 	return settings
+}
+
+// waysTo returns the ways to enable the instance and meet a guard in one of its scripts, as
+// settings of the top chart's values.
+func (n *Instance) waysTo(script *analysis.Script, guard *analysis.Guard) analysis.Ways {
+	var all analysis.Ways
+	for _, way := range script.WaysTo(guard) {
+		settings := n.switchOn()
+		for _, setting := range way {
+			settings = append(settings, valuetree.Setting{Path: n.valuesPath(setting.Path), Value: setting.Value})
+		}
+		all = append(all, settings)
+	}
+	return all
 }
 
 // Instances lists every chart that some values could enable, each after its parent.
@@ -82,41 +104,67 @@ func Instances(top *chartfile.Chart) ([]*Instance, error) {
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, children...); len(all) > maxInstances {
-			return nil, fmt.Errorf("%w: it has more than %d subcharts; divide it into several charts", chartfile.ErrLimit, maxInstances)
+		all = append(all, children...)
+		if len(all) > maxInstances {
+			return nil, fmt.Errorf("%w: it has more than %d subcharts; divide it into several charts",
+				chartfile.ErrLimit, maxInstances)
 		}
 	}
 	return all, nil
 }
 
+// firstInstances returns the first instance of each chart.
+func firstInstances(instances []*Instance) []*Instance {
+	var first []*Instance
+	seen := map[*chartfile.Chart]bool{}
+	for _, instance := range instances {
+		if !seen[instance.Chart] {
+			seen[instance.Chart] = true
+			first = append(first, instance)
+		}
+	}
+	return first
+}
+
 func (n *Instance) children() ([]*Instance, error) {
 	var children []*Instance
-	add := func(name string, chart *chartfile.Chart) *Instance {
-		child := &Instance{ID: render.JoinInstance(n.ID, name), Name: name, Path: n.Path + "/charts/" + name, Chart: chart, Parent: n}
-		children = append(children, child)
-		return child
-	}
 	for _, dependency := range n.Chart.Helm.Metadata.Dependencies {
+		namesake := subchartNamed(n.Chart, dependency.Name)
+		if namesake == nil && n.Parent == nil {
+			return nil, fmt.Errorf("%w: Chart.yaml depends on %q, which is %w; run helm dependency build on it first",
+				chartfile.ErrInvalid, dependency.Name, ErrMissingDependency)
+		}
 		sub := render.Resolve(n.Chart, dependency)
-		if sub == nil && dependency.Alias == "" { // Helm goes by the name alone where the version does not match
-			sub = subchartNamed(n.Chart, dependency.Name)
+		if sub == nil && dependency.Alias == "" {
+			sub = namesake // Helm goes by the name alone where the version does not match.
 		}
 		if sub == nil {
-			if n.Parent == nil && subchartNamed(n.Chart, dependency.Name) == nil {
-				return nil, fmt.Errorf("%w: Chart.yaml depends on %q, which is missing from charts/; run helm dependency build on it first", chartfile.ErrInvalid, dependency.Name)
-			}
 			continue
 		}
-		child := add(cmp.Or(dependency.Alias, dependency.Name), sub)
+		child := n.child(cmp.Or(dependency.Alias, dependency.Name), sub)
 		child.Tags = dependency.Tags
-		child.Conditions = strings.FieldsFunc(strings.TrimSpace(dependency.Condition), func(r rune) bool { return r == ',' })
+		isComma := func(r rune) bool { return r == ',' }
+		child.Conditions = strings.FieldsFunc(strings.TrimSpace(dependency.Condition), isComma)
+		children = append(children, child)
 	}
+	// A subchart that Chart.yaml does not declare is always enabled.
 	for _, sub := range n.Chart.Subcharts {
-		if !slices.ContainsFunc(children, func(child *Instance) bool { return child.Chart == sub || child.Name == sub.Name() }) {
-			add(sub.Name(), sub)
+		isDeclared := func(child *Instance) bool { return child.Chart == sub || child.Name == sub.Name() }
+		if !slices.ContainsFunc(children, isDeclared) {
+			children = append(children, n.child(sub.Name(), sub))
 		}
 	}
 	return children, nil
+}
+
+func (n *Instance) child(name string, chart *chartfile.Chart) *Instance {
+	return &Instance{
+		ID:     render.JoinInstance(n.ID, name),
+		Name:   name,
+		Path:   n.Path + "/charts/" + name,
+		Chart:  chart,
+		Parent: n,
+	}
 }
 
 func subchartNamed(c *chartfile.Chart, name string) *chartfile.Chart {

@@ -2,70 +2,187 @@ package discover
 
 import (
 	"bytes"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/packager/internal/discover/analysis"
+	"github.com/crdsplit/crdsplit/packager/internal/discover/commands"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
-// Job is a Job that applies CRDs by itself, out of the reach of any switch.
+// Job is a Job, or another object that runs to its end, which applies or deletes CRDs by itself.
+// No switch reaches it, and the keep policy does not stop it.
 type Job struct {
 	// File is its template, counted from the top chart.
 	File string `json:"file"`
+	// Kind is Job, CronJob or Pod.
+	Kind string `json:"kind"`
+	// Applies and Deletes say what it does to CRDs. At least one is set.
+	Applies bool `json:"applies"`
+	Deletes bool `json:"deletes"`
 	// Default tells whether the default values run it.
 	Default bool `json:"default"`
 	// Off lists settings, as key=value, of which any one turns it off.
 	Off []string `json:"turnedOffBy,omitempty"`
-	// Foreign: the CRDs that it applies are not those in the chart.
+	// Foreign tells whether the CRDs that it applies are other than those that the chart delivers.
 	Foreign bool `json:"foreignCRDs"`
 }
 
 var (
-	aboutCRDs   = regexp.MustCompile(`(?i)crds?\b|customresourcedefinition`)
-	appliesThem = regexp.MustCompile(`(?i)\b(apply|replace)\b|kubectl\W+create|(install|upgrade|update)[-_ ]?crds?\b|crds?[-_ ]?(install|upgrade|update)`)
-	comments    = regexp.MustCompile(`(?m)^\s*(#|"?helm\.sh/hook).*$`)
+	jobKinds = []string{"Job", "CronJob", "Pod"}
+	// shellFile matches the name of a script that a command runs.
+	shellFile = regexp.MustCompile(`[\w.-]+\.(?:sh|bash)\b`)
 )
 
-// jobs reads the templates of Jobs for what they run. That is a heuristic, so
-// it feeds the report and never the split.
-func (f *finder) jobs(inv *Inventory) []Job {
+// jobs reads the chart's Jobs for what they run. It reads each one's sketch, which shows a Job
+// that is off, together with its default render, which shows the commands that come from values.
+func (f *finder) jobs() []Job {
+	rendered := map[Ref][]render.Object{}
+	for _, object := range f.inv.Default.Objects {
+		if slices.Contains(jobKinds, object.Kind) {
+			rendered[refOf(object.From)] = append(rendered[refOf(object.From)], object)
+		}
+	}
 	var jobs []Job
-	for _, u := range f.program.runnable() {
-		if !bytes.Contains(u.Source(), []byte("kind: Job")) {
+	for _, script := range f.program.Scripts {
+		if rendered[script.Ref] == nil && !script.Has(analysis.MentionsJob) {
 			continue
 		}
-		k := f.program.skeletonOf(u, u.parsed.Body, term{top: true})
-		for doc, head := range k.documents() {
-			if !slices.Contains(head.kinds, "Job") {
-				continue
-			}
-			if doc = comments.ReplaceAllString(doc, ""); !aboutCRDs.MatchString(u.File+doc) || !appliesThem.MatchString(doc) {
-				continue
-			}
-			for _, n := range inv.Instances {
-				if n.Chart == u.Chart {
-					jobs = append(jobs, f.job(inv, n, u, head.guard, doc))
-				}
+		documents := jobDocuments(script)
+		for _, instance := range f.inv.Instances {
+			if instance.Chart == script.Chart {
+				jobs = append(jobs, f.jobsOf(instance, script, documents, rendered[script.Ref])...)
 			}
 		}
 	}
 	return jobs
 }
 
-func (f *finder) job(inv *Inventory, n *Instance, u *unit, g *guard, doc string) Job {
-	job := Job{File: n.Location(u.File)}
-	job.Default = slices.ContainsFunc(inv.Default.Objects, func(o render.Object) bool {
-		return o.Kind == "Job" && o.From.Instance == n.ID && o.From.File == u.File
-	})
-	job.Foreign = strings.Contains(doc, "https://") ||
-		job.Default && !slices.ContainsFunc(inv.Default.Objects, render.Object.IsCRD)
-	ways := f.waysTo(n, u, g)
-	for _, s := range slices.Backward(ways[0]) {
-		inEvery := !slices.ContainsFunc(ways, func(way []setting) bool { return !strings.Contains(describe(way), describe([]setting{s})) })
-		if on, ok := s.value.(bool); ok && inEvery {
-			job.Off = append(job.Off, strings.TrimSuffix(describe([]setting{{s.path, !on}}), ","))
+func jobDocuments(script *analysis.Script) []analysis.Document {
+	var documents []analysis.Document
+	for _, document := range script.Sketch().Documents() {
+		if slices.ContainsFunc(document.Kinds, func(kind string) bool { return slices.Contains(jobKinds, kind) }) {
+			documents = append(documents, document)
 		}
 	}
-	return job
+	return documents
+}
+
+// jobsOf returns the Jobs of one instance of a script that act on CRDs.
+func (f *finder) jobsOf(
+	instance *Instance, script *analysis.Script, documents []analysis.Document, rendered []render.Object,
+) []Job {
+	var running []Job
+	for _, object := range rendered {
+		job := f.readJob(instance, script, object.Kind, object.Name(), object.Text)
+		if object.From.Instance == instance.ID && (job.Applies || job.Deletes) {
+			job.Default = true
+			running = append(running, job)
+		}
+	}
+
+	var jobs []Job
+	for _, document := range documents {
+		job := f.readJob(instance, script, document.Kinds[0], strings.Join(document.Names, " "), document.Text)
+		ways := instance.waysTo(script, document.Guard)
+		doesTheSame := func(other Job) bool { return other.Applies && job.Applies || other.Deletes && job.Deletes }
+		at := slices.IndexFunc(running, doesTheSame)
+		if at < 0 && len(documents) == 1 && len(running) == 1 {
+			at = 0
+		}
+		switch {
+		case at >= 0:
+			job.Applies = job.Applies || running[at].Applies
+			job.Deletes = job.Deletes || running[at].Deletes
+			job.Foreign = job.Foreign || running[at].Foreign
+			job.Default = true
+			running = slices.Delete(running, at, at+1)
+		case job.Applies || job.Deletes:
+			job.Default = f.breaksByDefault(instance, script) && f.isMetByDefault(instance, ways)
+		default:
+			continue
+		}
+		job.Off = switchesOff(ways)
+		jobs = append(jobs, job)
+	}
+	jobs = append(jobs, running...)
+
+	// Where a Job runs in place of the chart's own CRDs, it must bring others.
+	for i, job := range jobs {
+		if job.Applies && job.Default && len(render.CRDs(f.inv.Default.Objects)) == 0 {
+			jobs[i].Foreign = true
+		}
+	}
+	return slices.CompactFunc(jobs, func(a, b Job) bool {
+		return a.Applies == b.Applies && a.Deletes == b.Deletes && a.Default == b.Default && slices.Equal(a.Off, b.Off)
+	})
+}
+
+// readJob says what the text of a Job does, with the shell scripts of the chart that it names.
+func (f *finder) readJob(instance *Instance, script *analysis.Script, kind, name, text string) Job {
+	program := commands.Of(text)
+	for _, file := range shellFile.FindAllString(program, -1) {
+		program += "\n" + f.shellScript(script, file)
+	}
+	effect := commands.Judge(program, script.File+" "+name)
+	return Job{
+		File:    instance.Location(script.File),
+		Kind:    kind,
+		Applies: effect.Applies,
+		Deletes: effect.Deletes,
+		Foreign: effect.Downloads,
+	}
+}
+
+// shellScript returns a file of the script's chart, or a key of one of its ConfigMaps, by name.
+func (f *finder) shellScript(from *analysis.Script, name string) string {
+	for _, file := range from.Chart.Helm.Files {
+		if path.Base(file.Name) == name {
+			return string(file.Data)
+		}
+	}
+	for _, script := range f.program.Scripts {
+		if script.Chart != from.Chart || !bytes.Contains(script.Source(), []byte(name+":")) {
+			continue
+		}
+		for _, document := range script.Sketch().Documents() {
+			if text := commands.Block(document.Text, name); text != "" {
+				return text
+			}
+		}
+	}
+	return ""
+}
+
+// breaksByDefault tells whether a template needs values, so that a render says nothing about it.
+func (f *finder) breaksByDefault(instance *Instance, script *analysis.Script) bool {
+	return slices.ContainsFunc(f.inv.Default.Templates, func(output render.Output) bool {
+		return output.Instance == instance.ID && output.File == script.File && (output.Err != nil || output.Refusal != "")
+	})
+}
+
+// isMetByDefault tells whether an enabled instance meets one of the ways with the default values.
+func (f *finder) isMetByDefault(instance *Instance, ways analysis.Ways) bool {
+	isUnmet := func(setting valuetree.Setting) bool { return !f.holdsByDefault(instance, setting) }
+	return slices.ContainsFunc(ways, func(way []valuetree.Setting) bool {
+		return !slices.ContainsFunc(way[len(instance.switchOn()):], isUnmet)
+	})
+}
+
+// switchesOff returns the opposite of each boolean setting that all the ways need, innermost first.
+func switchesOff(ways analysis.Ways) []string {
+	var switches []string
+	for _, setting := range slices.Backward(ways[0]) {
+		on, isBoolean := setting.Value.(bool)
+		isSame := func(other valuetree.Setting) bool { return other.String() == setting.String() }
+		lacksIt := func(way []valuetree.Setting) bool { return !slices.ContainsFunc(way, isSame) }
+		opposite := valuetree.Setting{Path: setting.Path, Value: !on}.String()
+		if isBoolean && !slices.ContainsFunc(ways, lacksIt) && !slices.Contains(switches, opposite) {
+			switches = append(switches, opposite)
+		}
+	}
+	return switches
 }

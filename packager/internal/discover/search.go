@@ -2,173 +2,241 @@ package discover
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover/analysis"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
-// maxTrials bounds the renders spent on one template.
+// maxTrials bounds the lists of settings that are tried on one template.
 const maxTrials = 40
 
 // search looks for upstream values under which more CRDs are delivered.
 type search struct {
 	*finder
-	// values is the best found so far, and crds what it delivers.
+	// selfContained passes over values whose CRDs would need something more from the user.
+	selfContained bool
+	// values are the best found so far, and crds what they deliver.
 	values map[string]any
 	crds   []render.Object
 }
 
-// turnOn adds to the values whatever settings make one instance of a template
-// deliver more CRDs.
-func (s *search) turnOn(ctx context.Context, n *Instance, t *Template) error {
-	trials := s.trials(n, t)
-	for _, settings := range trials[:min(len(trials), maxTrials)] {
-		if s.complete(t) {
-			break
+// chooseSet renders the set. If that is empty, it looks for values that turn the CRDs on.
+func (f *finder) chooseSet(ctx context.Context) error {
+	inv := f.inv
+	inv.Set = inv.Default
+	var err error
+	if len(inv.CRDValues) > 0 {
+		inv.Set, err = f.render(ctx, inv.CRDValues)
+	}
+	if err != nil || len(render.CRDs(inv.Set.Objects)) > 0 {
+		return err
+	}
+	for _, selfContained := range []bool{true, false} {
+		s := &search{finder: f, selfContained: selfContained, values: inv.CRDValues}
+		if err := s.turnOnAll(ctx); err != nil {
+			return err
 		}
-		if err := s.try(ctx, n, settings); err != nil {
+		if len(s.crds) > 0 {
+			inv.CRDValues = s.values
+			inv.Set, err = f.render(ctx, s.values)
 			return err
 		}
 	}
 	return nil
 }
 
-// complete tells whether all that a template can make has been found.
-func (s *search) complete(t *Template) bool {
-	found := Names(s.crds)
-	return len(t.sites) > 0 && !slices.ContainsFunc(t.sites, func(site site) bool { return !found[site.name] })
-}
-
-// trials lists settings worth a render: first those that the template's
-// conditions call for, then flips of the booleans that it reads.
-func (s *search) trials(n *Instance, t *Template) [][]setting {
-	var all ways
-	guards := t.opaqueGuards
-	for _, site := range t.sites {
-		guards = append(slices.Clip(guards), site.guard)
-	}
-	for _, g := range guards {
-		all = append(all, s.waysTo(n, t.unit, g)...)
-	}
-	var on []setting
-	for _, read := range t.unit.reads {
-		for _, source := range []any{ValueAt(s.defaults, n.valuesPath(read)), ValueAt(n.Chart.Helm.Values, read)} {
-			walkValues(source, read, func(path []string, leaf any) {
-				if value, ok := leaf.(bool); ok && path != nil {
-					flip := setting{n.valuesPath(path), !value}
-					if all = append(all, append(n.switchOn(), flip)); !value {
-						on = append(on, flip)
-					}
-				}
-			})
+// explore renders what the picked templates make under other values, and adds it to what was seen.
+func (f *finder) explore(ctx context.Context, picked func(*Template) bool) error {
+	for _, instance := range f.inv.Instances {
+		for _, t := range f.candidatesOf(instance) {
+			if !picked(t) || t.isAllAmong(f.seen) {
+				continue
+			}
+			s := &search{finder: f, crds: render.CRDs(f.inv.Default.Objects)}
+			if err := s.turnOn(ctx, instance, t); err != nil {
+				return err
+			}
+			f.seen = append(f.seen, s.crds...)
 		}
 	}
-	all = append(all, append(n.switchOn(), on...))
-	seen := map[string]bool{}
-	return slices.DeleteFunc(all, func(settings []setting) bool {
-		key := describe(s.changes(n, settings))
-		defer func() { seen[key] = true }()
-		return seen[key]
-	})
+	return nil
 }
 
-// waysTo returns the ways to a guard, as settings of the top chart's values.
-func (f *finder) waysTo(n *Instance, u *unit, g *guard) ways {
-	var all ways
-	for _, way := range (&solver{program: f.program, unit: u}).reach(g) {
-		settings := n.switchOn()
-		for _, s := range way {
-			settings = append(settings, setting{n.valuesPath(s.path), s.value})
+// isAllAmong tells whether every CRD that the template can make is among the objects.
+func (t *Template) isAllAmong(objects []render.Object) bool {
+	found := Names(objects)
+	isMissing := func(site analysis.Site) bool { return !found[site.Name] }
+	return len(t.sites) > 0 && !slices.ContainsFunc(t.sites, isMissing)
+}
+
+func (s *search) turnOnAll(ctx context.Context) error {
+	for _, instance := range s.inv.Instances {
+		hasFolder := slices.ContainsFunc(s.inv.Folders, func(f *Folder) bool { return f.Chart == instance.Chart })
+		if hasFolder {
+			if err := s.try(ctx, instance, instance.switchOn()); err != nil {
+				return err
+			}
 		}
-		all = append(all, settings)
+		for _, t := range s.candidatesOf(instance) {
+			if err := s.turnOn(ctx, instance, t); err != nil {
+				return err
+			}
+		}
 	}
-	return all
+	return nil
 }
 
-// changes leaves out the settings that hold already, and those that the user made.
-func (s *search) changes(n *Instance, settings []setting) []setting {
-	return slices.DeleteFunc(slices.Clone(settings), func(wish setting) bool {
-		if ValueAt(s.values, wish.path) != nil {
-			return true
-		}
-		current := ValueAt(s.defaults, wish.path)
-		if own := n.valuesPath(nil); current == nil && len(wish.path) > len(own) {
-			current = ValueAt(n.Chart.Helm.Values, wish.path[len(own):])
-		}
-		if _, isList := wish.value.([]any); isList {
-			return false
-		}
-		switch value := current.(type) {
-		case map[string]any, []any:
-			return true
-		case string:
-			return wish.value == value || wish.value == (value != "")
-		}
-		return wish.value == current || current == nil && wish.value == false
-	})
-}
-
-// try keeps the settings if they deliver more CRDs, less those that are not needed.
-func (s *search) try(ctx context.Context, n *Instance, settings []setting) error {
-	if settings = s.changes(n, settings); len(settings) == 0 {
+// turnOn adds to the values whatever settings make one instance of a template deliver more CRDs.
+func (s *search) turnOn(ctx context.Context, instance *Instance, t *Template) error {
+	if t.isAllAmong(s.crds) {
 		return nil
 	}
-	best, err := s.deliver(ctx, settings)
-	if err != nil || len(Names(best)) <= len(Names(s.crds)) {
-		return err
+	for _, settings := range s.trials(instance, t) {
+		if err := s.try(ctx, instance, settings); err != nil || t.isAllAmong(s.crds) {
+			return err
+		}
+	}
+	return nil
+}
+
+// trials lists the settings that are worth a render: first those that the template's conditions
+// call for, then flips of the booleans that it reads.
+func (s *search) trials(instance *Instance, t *Template) analysis.Ways {
+	var all analysis.Ways
+	for _, guard := range t.opaqueGuards {
+		all = append(all, instance.waysTo(t.script, guard)...)
+	}
+	for _, site := range t.sites {
+		all = append(all, instance.waysTo(t.script, site.Guard)...)
+	}
+	all = append(all, s.flips(instance, t)...)
+
+	var distinct analysis.Ways
+	seen := map[string]bool{}
+	for _, settings := range all {
+		key := fmt.Sprint(s.changes(instance, settings))
+		if !seen[key] {
+			seen[key] = true
+			distinct = append(distinct, settings)
+		}
+		if len(distinct) == maxTrials {
+			break
+		}
+	}
+	return distinct
+}
+
+// flips returns a way for each boolean that a template reads, and one that turns them all on.
+func (s *search) flips(instance *Instance, t *Template) analysis.Ways {
+	var all analysis.Ways
+	allOn := instance.switchOn()
+	flip := func(path []string, value bool) {
+		setting := valuetree.Setting{Path: instance.valuesPath(path), Value: !value}
+		all = append(all, append(instance.switchOn(), setting))
+		if !value {
+			allOn = append(allOn, setting)
+		}
+	}
+	for path := range t.script.Reads() {
+		valuetree.BooleansBelow(valuetree.At(s.inv.Default.Values, instance.valuesPath(path)), path, flip)
+		// The merged values lack those of a subchart that is off.
+		valuetree.BooleansBelow(valuetree.At(instance.Chart.Helm.Values, path), path, flip)
+	}
+	return append(all, allOn)
+}
+
+// changes leaves out the settings that hold already, and those of values that were set before.
+func (s *search) changes(instance *Instance, settings []valuetree.Setting) []valuetree.Setting {
+	return slices.DeleteFunc(slices.Clone(settings), func(wish valuetree.Setting) bool {
+		return valuetree.At(s.values, wish.Path) != nil || s.holdsByDefault(instance, wish)
+	})
+}
+
+// holdsByDefault tells whether the default values make a setting needless, or unfit to be made.
+func (f *finder) holdsByDefault(instance *Instance, wish valuetree.Setting) bool {
+	if _, isList := wish.Value.([]any); isList {
+		return false
+	}
+	current := valuetree.At(f.inv.Default.Values, wish.Path)
+	if depth := len(instance.valuesPath(nil)); current == nil && len(wish.Path) > depth {
+		current = valuetree.At(instance.Chart.Helm.Values, wish.Path[depth:])
+	}
+	switch current := current.(type) {
+	case nil:
+		return wish.Value == false
+	case map[string]any, []any:
+		return true // A scalar in its place would break the templates that look inside it.
+	case string:
+		return wish.Value == current || wish.Value == (current != "")
+	default:
+		return wish.Value == current
+	}
+}
+
+// try keeps the settings if they deliver more CRDs, less those that are not needed for that.
+// A guess may well break a template, so the only error is that of the context.
+func (s *search) try(ctx context.Context, instance *Instance, settings []valuetree.Setting) error {
+	settings = s.changes(instance, settings)
+	if len(settings) == 0 {
+		return nil
+	}
+	best := s.renderCRDs(ctx, valuetree.Apply(s.values, settings), render.Probe)
+	if len(Names(best)) <= len(Names(s.crds)) {
+		return ctx.Err()
 	}
 	for i := len(settings) - 1; i >= 0 && len(settings) > 1; i-- {
 		fewer := slices.Delete(slices.Clone(settings), i, i+1)
-		crds, err := s.deliver(ctx, fewer)
-		if err != nil {
-			return err
-		}
+		crds := s.renderCRDs(ctx, valuetree.Apply(s.values, fewer), render.Probe)
 		if len(Names(crds)) >= len(Names(best)) {
 			settings, best = fewer, crds
 		}
 	}
-	s.values, s.crds = apply(s.values, settings), best
-	return nil
-}
-
-// deliver returns the CRDs under further settings, or none where those do not render.
-func (s *search) deliver(ctx context.Context, settings []setting) ([]render.Object, error) {
-	result, err := s.engine.Render(ctx, s.chart, render.Request{Values: apply(s.values, settings), Release: ProbeRelease, Only: s.matters})
-	if err != nil || slices.ContainsFunc(result.Templates, func(o render.Output) bool { return o.Err != nil }) {
-		return nil, ctx.Err()
+	// This check comes last, so that no setting is kept only because it hides a need. One that
+	// turns off the generation of a CA, for instance, would leave the webhook without any.
+	values := valuetree.Apply(s.values, settings)
+	if !s.selfContained || !s.needsMore(ctx, values, best) {
+		s.values, s.crds = values, best
 	}
-	objects, _ := s.engine.Objects(result, manifest.Heads) // a guess may well break the output
-	return render.CRDs(objects), nil
+	return ctx.Err()
 }
 
-// matters tells whether a template can make a CRD or change the values of one that does.
-func (f *finder) matters(c *chartfile.Chart, file string) bool {
-	return f.candidates[Ref{c, file}] != nil || f.preparers[Ref{c, file}]
-}
-
-func apply(values map[string]any, settings []setting) map[string]any {
-	for _, s := range settings {
-		values = With(values, s.path, s.value)
+// renderCRDs runs only the templates that bear on CRDs. It returns nil if any of them breaks.
+func (f *finder) renderCRDs(ctx context.Context, values map[string]any, release render.Installation) []render.Object {
+	bearsOnCRDs := func(chart *chartfile.Chart, file string) bool {
+		ref := Ref{Chart: chart, File: file}
+		return f.candidates[ref] != nil || f.preparers[ref]
 	}
-	return values
+	request := render.Request{Values: values, Release: release, Only: bearsOnCRDs}
+	rendering, err := Render(ctx, f.engine, f.inv.Chart, request, manifest.Heads)
+	if err != nil || slices.ContainsFunc(rendering.Templates, func(o render.Output) bool { return o.Err != nil }) {
+		return nil
+	}
+	return render.CRDs(rendering.Objects)
 }
 
-func describe(settings []setting) string {
-	var text strings.Builder
-	for _, s := range settings {
-		text.WriteString(strings.Join(s.path, ".") + "=" + render.JSON(s.value) + ",")
+// needsMore tells whether the companion could not install these CRDs as they are: a template asks
+// for a value that has no default, generates part of a CRD anew at each render, or there are
+// differing copies to choose from.
+func (f *finder) needsMore(ctx context.Context, values map[string]any, crds []render.Object) bool {
+	mayBeRandom := false
+	for _, crd := range crds {
+		if crd.From.Refusal != "" {
+			return true
+		}
+		if t := f.candidates[refOf(crd.From)]; t != nil && t.UsesRandom {
+			mayBeRandom = true
+		}
 	}
-	return text.String()
-}
-
-// Names returns the names of the CRDs among objects.
-func Names(objects []render.Object) map[string]bool {
-	set := map[string]bool{}
-	for _, crd := range render.CRDs(objects) {
-		set[crd.Name()] = true
+	if mayBeRandom {
+		reseeded := render.Probe
+		reseeded.Seed++
+		crds = slices.Concat(crds, f.renderCRDs(ctx, values, reseeded))
 	}
-	return set
+	_, conflicts := render.EachOnce(crds)
+	return len(conflicts) > 0
 }

@@ -52,6 +52,11 @@ func GroupOf(crdName string) string {
 	return group
 }
 
+var crdName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$`)
+
+// ValidCRDName tells whether Kubernetes could accept a CRD of this name.
+func ValidCRDName(name string) bool { return len(name) <= 253 && crdName.MatchString(name) }
+
 // Section returns the labels or the annotations.
 func (o Object) Section(name string) map[string]string {
 	entries, _ := o.Metadata[name].(map[string]any)

@@ -98,6 +98,10 @@ func begin(archive []byte, opts SplitOptions) (*work, error) {
 }
 
 func (w *work) discover(ctx context.Context, exhaustive bool) (err error) {
+	w.engine, err = w.engine.ForChart(ctx, w.chart, w.opts.Values)
+	if err != nil {
+		return err
+	}
 	w.inv, err = discover.Find(ctx, w.engine, w.chart, discover.Options{CRDValues: w.opts.CRDValues, Exhaustive: exhaustive})
 	return err
 }

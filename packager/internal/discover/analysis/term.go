@@ -1,4 +1,4 @@
-package discover
+package analysis
 
 import (
 	"slices"
@@ -7,15 +7,18 @@ import (
 
 // term is what can be known of an expression without running it.
 type term struct {
-	// top: it is the chart's whole context, the dot that a template starts with.
-	top bool
-	// inValues: it is the value at path below .Values.
+	// isContext is set for the chart's whole context, the dot that a template starts with.
+	isContext bool
+	// inValues is set for .Values and for anything below it.
 	inValues bool
-	// path is below .Values, or else a key that a template added to the context.
+	// path leads down from .Values, or else to a key that a template added to the context.
 	path []string
-	// fromFiles: it is made from .Files.
+	// fromFiles is set for anything that is made from .Files.
 	fromFiles bool
 }
+
+// isSettable tells whether the term is a value that a setting can change.
+func (t term) isSettable() bool { return t.inValues && len(t.path) > 0 }
 
 // contextKey starts the path of a key that a template added to the context.
 const contextKey = "$"
@@ -31,7 +34,7 @@ func (t term) field(names ...string) term {
 			t.path = slices.Concat(t.path, []string{name})
 		case name == "Values":
 			t = term{inValues: true}
-		case t.top && !slices.Contains(builtInObjects, name):
+		case t.isContext && !slices.Contains(builtInObjects, name):
 			t = term{path: []string{contextKey, name}}
 		default:
 			t = term{fromFiles: t.fromFiles || name == "Files"}
@@ -49,10 +52,11 @@ type scope struct {
 	variables *variable
 }
 
+// variable is a link in the list of the variables in scope, which starts with the innermost.
 type variable struct {
 	name  string
 	value term
-	// definition is what was assigned, as seen from outer.
+	// definition is what was assigned, and outer the scope in which that was.
 	definition *parse.PipeNode
 	outer      scope
 }
@@ -99,6 +103,7 @@ func (s scope) enter(branch *parse.BranchNode) scope {
 	return inner
 }
 
+// eval returns what can be known of an expression in this scope.
 func (s scope) eval(node parse.Node) term {
 	switch n := node.(type) {
 	case *parse.DotNode:
@@ -132,11 +137,13 @@ func (s scope) evalCall(c call) term {
 			return s.eval(first).field(keys...)
 		}
 	case "dig":
+		// The keys come first, then a default, then the dict.
 		if keys, ok := stringArgs(c.args[:max(len(c.args)-2, 0)]); ok {
 			return s.eval(last).field(keys...)
 		}
 	}
-	return term{fromFiles: slices.ContainsFunc(c.args, func(arg parse.Node) bool { return s.eval(arg).fromFiles })}
+	isFromFiles := func(arg parse.Node) bool { return s.eval(arg).fromFiles }
+	return term{fromFiles: slices.ContainsFunc(c.args, isFromFiles)}
 }
 
 // call is a function and its arguments. Without a function, args[0] is the
@@ -171,6 +178,7 @@ func (c call) included() (name string, dot parse.Node, ok bool) {
 	return names[0], c.args[1], true
 }
 
+// stringArgs returns the arguments as text, if all of them are string constants.
 func stringArgs(args []parse.Node) ([]string, bool) {
 	texts := make([]string, len(args))
 	for i, arg := range args {
