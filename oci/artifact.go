@@ -2,18 +2,12 @@ package oci
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"helm.sh/helm/v3/pkg/chart"
-	"oras.land/oras-go/v2/content"
-
-	"github.com/crdsplit/crdsplit/internal/versions"
 )
 
 const (
@@ -43,47 +37,59 @@ type ChartContent struct {
 	Annotations map[string]string
 }
 
-// Artifact is a manifest with its blobs, ready to push.
+// Artifact is a chart's manifest with its blobs, ready to push.
 type Artifact struct {
 	*Manifest
-	blobs map[digest.Digest][]byte
+	blobs blobSource
+	// isCopy is set for a chart that is published elsewhere, and should keep its digest.
+	isCopy bool
 }
 
 // NewArtifact lays a chart out as `helm push` does, but with no time of
 // creation, and with the chart always the first layer, which Flux relies on.
+// The manifest depends on nothing but the arguments.
 func NewArtifact(c ChartContent) (*Artifact, error) {
 	config, err := json.Marshal(c.Metadata)
 	if err != nil {
 		return nil, err
 	}
-	artifact := &Artifact{blobs: map[digest.Digest][]byte{}}
-	add := func(mediaType string, data []byte) ocispec.Descriptor {
-		descriptor := content.NewDescriptorFromBytes(mediaType, data)
-		artifact.blobs[descriptor.Digest] = data
-		return descriptor
-	}
-	manifest := ocispec.Manifest{
+	blobs := memoryBlobs{}
+	fields := ocispec.Manifest{
 		Versioned:   specs.Versioned{SchemaVersion: 2},
-		Config:      add(configMediaType, config),
-		Layers:      []ocispec.Descriptor{add(chartMediaType, c.Archive)},
+		Config:      blobs.add(configMediaType, config),
+		Layers:      []ocispec.Descriptor{blobs.add(chartMediaType, c.Archive)},
 		Annotations: helmAnnotations(c.Metadata),
 	}
-	maps.Copy(manifest.Annotations, c.Annotations)
+	maps.Copy(fields.Annotations, c.Annotations)
 	if c.Provenance != nil {
-		manifest.Layers = append(manifest.Layers, add(provenanceMediaType, c.Provenance))
-		manifest.Annotations[annotationSigner] = c.Signer
+		fields.Layers = append(fields.Layers, blobs.add(provenanceMediaType, c.Provenance))
+		fields.Annotations[annotationSigner] = c.Signer
 	}
-	artifact.Manifest, err = encodeManifest(c.Metadata.Name, manifest)
-	return artifact, err
+	manifest, err := encodeManifest(c.Metadata.Name, fields)
+	if err != nil {
+		return nil, err
+	}
+	return &Artifact{Manifest: manifest, blobs: blobs}, nil
 }
 
-// requiring returns the artifact with a manifest that names what it requires.
-func (a *Artifact) requiring(required *Manifest) (*Artifact, error) {
-	manifest := a.parsed
-	manifest.Annotations = maps.Clone(manifest.Annotations)
-	manifest.Annotations[annotationRequires] = required.Name + "@" + required.Digest
-	encoded, err := encodeManifest(a.Name, manifest)
-	return &Artifact{Manifest: encoded, blobs: a.blobs}, err
+// Requiring returns the artifact with a manifest that names the chart that is
+// published ahead of it. [Store.Push] does this by itself.
+func (a *Artifact) Requiring(required *Manifest) (*Artifact, error) {
+	requirement := required.Name + "@" + required.Digest
+	if a.Annotations[annotationRequires] == requirement {
+		return a, nil
+	}
+	// The manifest is read again, since the document has filled in a missing media type.
+	var fields ocispec.Manifest
+	if err := json.Unmarshal(a.doc.raw, &fields); err != nil {
+		return nil, err
+	}
+	fields.Annotations[annotationRequires] = requirement
+	manifest, err := encodeManifest(a.Name, fields)
+	if err != nil {
+		return nil, err
+	}
+	return &Artifact{Manifest: manifest, blobs: a.blobs, isCopy: a.isCopy}, nil
 }
 
 func helmAnnotations(metadata *chart.Metadata) map[string]string {
@@ -112,83 +118,4 @@ func helmAnnotations(metadata *chart.Metadata) map[string]string {
 	annotations[ocispec.AnnotationTitle] = metadata.Name
 	annotations[ocispec.AnnotationVersion] = metadata.Version
 	return annotations
-}
-
-// Manifest describes a chart in a store.
-type Manifest struct {
-	// Name is the last part of the chart's repository.
-	Name string
-	// Version is as the chart spells it, or empty if the manifest does not say.
-	Version string
-	// Digest is that of the manifest, and ChartDigest that of the chart's archive.
-	Digest, ChartDigest string
-	// Signer is the fingerprint of the key behind the provenance, if crdsplit signed it.
-	Signer      string
-	Annotations map[string]string
-
-	raw    []byte
-	parsed ocispec.Manifest
-}
-
-func encodeManifest(name string, manifest ocispec.Manifest) (*Manifest, error) {
-	raw, err := json.Marshal(manifest)
-	if err != nil {
-		return nil, err
-	}
-	return parseManifest(name, raw)
-}
-
-func parseManifest(name string, raw []byte) (*Manifest, error) {
-	m := &Manifest{Name: name, Digest: digest.FromBytes(raw).String(), raw: raw}
-	if json.Unmarshal(raw, &m.parsed) != nil || m.parsed.Config.MediaType != configMediaType {
-		return nil, ErrNotChart
-	}
-	layer, ok := m.layer(chartMediaType, legacyChartMediaType)
-	if !ok {
-		return nil, ErrNotChart
-	}
-	for _, blob := range m.descriptors() {
-		if blob.Digest.Validate() != nil || blob.Size < 0 {
-			return nil, fmt.Errorf("%w: its manifest is damaged", ErrNotChart)
-		}
-	}
-	m.ChartDigest = layer.Digest.String()
-	m.Annotations = m.parsed.Annotations
-	m.Version = m.Annotations[ocispec.AnnotationVersion]
-	m.Signer = m.Annotations[annotationSigner]
-	return m, nil
-}
-
-// Requires returns the name and manifest digest of the chart, of the same
-// version, that was published ahead of this one. Both are empty if none was.
-func (m *Manifest) Requires() (name, digest string) {
-	name, digest, _ = strings.Cut(m.Annotations[annotationRequires], "@")
-	return name, digest
-}
-
-func (m *Manifest) layer(mediaTypes ...string) (ocispec.Descriptor, bool) {
-	for _, layer := range m.parsed.Layers {
-		if slices.Contains(mediaTypes, layer.MediaType) {
-			return layer, true
-		}
-	}
-	return ocispec.Descriptor{}, false
-}
-
-func (m *Manifest) descriptors() []ocispec.Descriptor {
-	return append(slices.Clone(m.parsed.Layers), m.parsed.Config)
-}
-
-func (m *Manifest) descriptor() ocispec.Descriptor {
-	return ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: digest.Digest(m.Digest), Size: int64(len(m.raw))}
-}
-
-// Tag returns the tag of a version. A tag cannot hold "+", so Helm writes "_".
-func Tag(version string) string { return strings.ReplaceAll(version, "+", "_") }
-
-// tags returns the tags of a version in the order of writing. Helm's ranges see
-// only strict SemVer, so "v1.2.3" is also tagged "1.2.3". The version's own tag
-// comes last: whoever finds it knows that the push was finished.
-func tags(version string) []string {
-	return slices.Compact([]string{Tag(versions.Strict(version)), Tag(version)})
 }

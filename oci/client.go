@@ -3,12 +3,16 @@ package oci
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 
 	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"github.com/crdsplit/crdsplit/internal/imagename"
 	"github.com/crdsplit/crdsplit/internal/transport"
 )
 
@@ -34,18 +38,28 @@ type Options struct {
 	// RegistryConfig is the file that `helm registry login` writes. Default:
 	// where Helm looks. Docker's logins and credential helpers come after it.
 	RegistryConfig string
+	// Registries maps the host of a registry to the HOST or HOST/PATH from which
+	// its charts and images are fetched instead. That host gets its own login,
+	// and never the first one's. Destinations are not affected.
+	Registries map[string]string
 }
 
 // Client reaches registries. It is safe for concurrent use, and shares
 // connections and tokens among the stores that it opens.
 type Client struct {
 	opts   Options
-	auth   *auth.Client
+	auth   renewingClient
 	logins *keychain
+	// standIns is Options.Registries, parsed.
+	standIns map[string]registryPath
 }
 
 // NewClient returns a client. It makes no request.
 func NewClient(opts Options) (*Client, error) {
+	standIns, err := parseStandIns(opts.Registries)
+	if err != nil {
+		return nil, err
+	}
 	client, err := transport.NewClient(opts.Connection)
 	if err != nil {
 		return nil, err
@@ -55,20 +69,23 @@ func NewClient(opts Options) (*Client, error) {
 	}
 	logins := newKeychain(opts)
 	return &Client{
-		opts:   opts,
-		logins: logins,
-		auth:   &auth.Client{Client: client, Cache: auth.NewCache(), Credential: logins.credential},
+		opts:     opts,
+		logins:   logins,
+		standIns: standIns,
+		auth:     renewingClient{&auth.Client{Client: client, Cache: auth.NewCache(), Credential: logins.credential}},
 	}, nil
 }
 
 type redirectCheck = func(req *http.Request, via []*http.Request) error
 
-// refuseDowngrade lets only a blob's download leave TLS: its digest protects it.
+// refuseDowngrade lets only a blob's download leave TLS, since its digest protects it.
+// Asking whether a blob is there may leave TLS too.
 func refuseDowngrade(next redirectCheck) redirectCheck {
 	return func(req *http.Request, via []*http.Request) error {
-		blob := via[0].Method == http.MethodGet && strings.Contains(via[0].URL.Path, "/blobs/sha256:")
-		if req.URL.Scheme != "https" && !blob {
-			return errors.New("the registry redirects to plain HTTP, which needs --plain-http")
+		reads := via[0].Method == http.MethodGet || via[0].Method == http.MethodHead
+		readsBlob := reads && strings.Contains(via[0].URL.Path, "/blobs/sha256:")
+		if req.URL.Scheme != "https" && !readsBlob {
+			return fmt.Errorf("it redirects to plain HTTP, where %w", ErrNoTLS)
 		}
 		return next(req, via)
 	}
@@ -77,31 +94,90 @@ func refuseDowngrade(next redirectCheck) redirectCheck {
 // Options returns what the client was made with.
 func (c *Client) Options() Options { return c.opts }
 
-// Source opens "oci://HOST/PATH" for reading. Its charts are at PATH/NAME.
+// Source opens "oci://HOST/PATH" to fetch charts from, which are at PATH/NAME.
+// It follows [Options.Registries].
 func (c *Client) Source(location string) (*Store, error) {
-	return c.registry(location, auth.ActionPull)
+	address, err := parseLocation(location)
+	if err != nil {
+		return nil, err
+	}
+	store := newStore(Scheme+address.String(), c.sourceAt(address))
+	store.isSource = true
+	return store, nil
+}
+
+func (c *Client) sourceAt(address registryPath) *remoteStorage {
+	if standIn, ok := c.standIns[imagename.Registry(address.host)]; ok {
+		address = standIn.join(address.path)
+	}
+	return &remoteStorage{client: c, address: address, actions: []string{auth.ActionPull}}
 }
 
 // Destination opens "oci://HOST/PATH", or an OCI layout folder, for reading
 // and writing. A folder is made by the first push.
 func (c *Client) Destination(location string) (*Store, error) {
+	// Some registries deny a pull from a repository that does not exist yet,
+	// unless the token could also create it.
+	return c.open(location, auth.ActionPull, auth.ActionPush)
+}
+
+// ReadOnly opens a destination for a dry run. Reading it asks for no right to push.
+func (c *Client) ReadOnly(location string) (*Store, error) {
+	return c.open(location, auth.ActionPull)
+}
+
+func (c *Client) open(location string, actions ...string) (*Store, error) {
 	if !strings.Contains(location, "://") {
 		return OpenLayout(location)
 	}
-	// Some registries deny a pull from a repository that does not exist yet,
-	// unless the token could also create it.
-	return c.registry(location, auth.ActionPull, auth.ActionPush)
+	address, err := parseLocation(location)
+	if err != nil {
+		return nil, err
+	}
+	return newStore(Scheme+address.String(), &remoteStorage{client: c, address: address, actions: actions}), nil
 }
 
-func (c *Client) registry(location string, actions ...string) (*Store, error) {
-	address, ok := strings.CutPrefix(strings.TrimRight(location, "/"), Scheme)
-	if strings.Contains(address, "@") {
-		return nil, errors.New("a registry address cannot hold a login or a digest here; write oci://HOST/PATH and use `helm registry login`")
+// registryPath is a registry's host and a path in it, which may be empty.
+type registryPath struct{ host, path string }
+
+func (p registryPath) String() string { return path.Join(p.host, p.path) }
+
+func (p registryPath) join(name string) registryPath {
+	return registryPath{p.host, path.Join(p.path, name)}
+}
+
+func parseLocation(location string) (registryPath, error) {
+	if strings.Contains(location, "@") {
+		return registryPath{}, errors.New(
+			"a registry address cannot hold a login or a digest here; write oci://HOST/PATH and use `helm registry login`")
 	}
-	host, path, _ := strings.Cut(address, "/")
-	probe := registry.Reference{Registry: host, Repository: strings.TrimPrefix(path+"/chart", "/")}
-	if !ok || probe.Validate() != nil {
-		return nil, fmt.Errorf("%q is not a registry address; write oci://HOST/PATH, in lower case and without a tag", transport.Scrub(location))
+	text, hasScheme := strings.CutPrefix(strings.TrimRight(location, "/"), Scheme)
+	host, below, _ := strings.Cut(text, "/")
+	probe := registry.Reference{Registry: host, Repository: strings.TrimPrefix(below+"/chart", "/")}
+	if !hasScheme || probe.Validate() != nil {
+		return registryPath{}, fmt.Errorf(
+			"%q is not a registry address; write oci://HOST/PATH, in lower case and without a tag",
+			transport.Scrub(location))
 	}
-	return &Store{location: Scheme + address, backend: &remoteStore{client: c, host: host, path: path, actions: actions}}, nil
+	return registryPath{host, below}, nil
+}
+
+func parseStandIns(registries map[string]string) (map[string]registryPath, error) {
+	standIns := map[string]registryPath{}
+	for _, host := range slices.Sorted(maps.Keys(registries)) {
+		original, err := parseLocation(Scheme + strings.TrimPrefix(host, Scheme))
+		if err != nil || original.path != "" {
+			return nil, errors.New("registries: each key is the host of a registry alone, such as docker.io")
+		}
+		standIn, err := parseLocation(Scheme + strings.TrimPrefix(registries[host], Scheme))
+		if err != nil {
+			return nil, fmt.Errorf("registries: %s must lead to HOST or HOST/PATH, with no https://, login or tag", host)
+		}
+		key := imagename.Registry(original.host)
+		if earlier, ok := standIns[key]; ok && earlier != standIn {
+			return nil, fmt.Errorf("registries: %s leads to both %s and %s; keep one", key, earlier, standIn)
+		}
+		standIns[key] = standIn
+	}
+	return standIns, nil
 }

@@ -154,9 +154,9 @@ func TestPlainHTTPOnlyOnRequest(t *testing.T) {
 	bare, secure := testserver.New(t, handler), testserver.NewTLS(t, handler)
 	push(t, open(plain, bare.OCI("m")), oci.PushOptions{}, artifact("app", "1.0.0", ""))
 	_, err := open(oci.Options{}, bare.OCI("m")).Lookup(t.Context(), "app", "1.0.0")
-	wantError(t, err, nil, "--plain-http")
+	wantError(t, err, oci.ErrNoTLS)
 	_, err = open(plain, secure.OCI("m")).Lookup(t.Context(), "app", "1.0.0")
-	wantError(t, err, nil, "leave out --plain-http")
+	wantError(t, err, oci.ErrWantsTLS)
 
 	store := open(oci.Options{Connection: oci.Connection{CAFile: secure.CAFile}}, secure.OCI("m"))
 	manifest := must(store.Lookup(t.Context(), "app", "1.0.0"))
@@ -165,7 +165,7 @@ func TestPlainHTTPOnlyOnRequest(t *testing.T) {
 	})
 	equal(t, "a blob from plain storage", string(must(store.Pull(t.Context(), manifest))), "app")
 	_, err = store.Lookup(t.Context(), "app", "1.0.0")
-	wantError(t, err, nil, "redirects to plain HTTP")
+	wantError(t, err, oci.ErrNoTLS, "redirects to plain HTTP")
 }
 
 func TestBadAddresses(t *testing.T) {

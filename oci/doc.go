@@ -1,40 +1,16 @@
-// Package oci keeps Helm charts as OCI artifacts, in the form that `helm push`
-// writes, in a registry or in an OCI layout folder.
+// Package oci keeps Helm charts and container images in registries and in OCI
+// layout folders.
 //
-// A [Client] holds the connections and logins of one run and opens a [Store].
-// [NewArtifact] gives a chart its manifest, which depends on nothing but its
-// arguments, and [Store.Push] publishes artifacts in order.
+// A [Client] holds the connections and logins of one run, and opens stores. A
+// [Store] is a path in a registry, or a layout. Below it, each chart and each
+// image has a repository, where a tag names a manifest, which lists blobs. An
+// index is a manifest that lists other manifests, such as one for each platform.
+// An attachment is a signature, an attestation or a bill of materials that was
+// added to a manifest afterwards.
+//
+// [NewArtifact] gives a chart the manifest that `helm push` would, and
+// [Store.Push] publishes it. [CopyChart] and [Store.PushImage] copy what is
+// published already, with the same digests and with its attachments. Each of
+// them writes only what the store lacks, and writes a tag only after all that it
+// needs, so the next run completes one that was killed.
 package oci
-
-import (
-	"errors"
-	"fmt"
-)
-
-var (
-	// ErrNotFound means that the store has no such chart or version.
-	ErrNotFound = errors.New("not found")
-	// ErrDenied means that the server wants a login, or another one.
-	ErrDenied = errors.New("access denied")
-	// ErrConflict means that a tag already holds another chart.
-	ErrConflict = errors.New("tag conflict")
-	// ErrDigest means that content is not what its digest names.
-	ErrDigest = errors.New("digest mismatch")
-	// ErrNotChart means that a tag holds something else, such as an image.
-	ErrNotChart = errors.New("not a Helm chart")
-)
-
-// DeniedError is an [ErrDenied] that says who refused.
-type DeniedError struct {
-	// Host refused access to Target, for Reason.
-	Host, Target, Reason string
-	// Advice is the next step.
-	Advice string
-}
-
-func (e *DeniedError) Error() string {
-	return fmt.Sprintf("%s: %v (%s); %s", e.Target, ErrDenied, e.Reason, e.Advice)
-}
-
-// Unwrap returns [ErrDenied].
-func (e *DeniedError) Unwrap() error { return ErrDenied }

@@ -80,5 +80,5 @@ func TestDamagedLayoutIsNotCopied(t *testing.T) {
 	server := testserver.Registry(t)
 	copies := must(oci.Copy(t.Context(), layout, open(plain, server.OCI("m")), oci.PushOptions{}))
 	wantError(t, copies[0].Err, oci.ErrDigest, "copy the folder again")
-	equal(t, "writes", len(server.Writes()), 0)
+	equal(t, "manifests written", len(server.Requests("PUT", "/manifests/")), 0)
 }

@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -13,12 +17,14 @@ import (
 	"helm.sh/helm/v3/pkg/helmpath"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
+
+	"github.com/crdsplit/crdsplit/internal/transport"
 )
 
 // Login is a user name and a password or token.
 type Login struct{ Username, Password string }
 
-// String and GoString keep the password out of whatever prints a Login.
+// String keeps the password out of whatever prints a Login.
 func (l Login) String() string { return l.Username + ":***" }
 
 // GoString is String.
@@ -31,7 +37,18 @@ func (c *Client) Login(ctx context.Context, host string) (Login, error) {
 	return Login{credential.Username, credential.Password}, err
 }
 
-// keychain finds each host's login once: a credential helper is a program,
+// dockerHubKeys are the names under which various programs store Docker Hub's login.
+var dockerHubKeys = []string{"https://index.docker.io/v1/", "docker.io", "index.docker.io", "registry-1.docker.io"}
+
+// keysOf returns the names under which a host's login may be stored.
+func keysOf(host string) []string {
+	if slices.Contains(dockerHubKeys, host) {
+		return dockerHubKeys
+	}
+	return []string{host}
+}
+
+// keychain finds each host's login once, since a credential helper is a program
 // and a mirror needs a token for every repository.
 type keychain struct {
 	explicit map[string]Login
@@ -42,20 +59,19 @@ type keychain struct {
 }
 
 func newKeychain(opts Options) *keychain {
+	defaultFile := helmpath.ConfigPath("registry", "config.json")
 	return &keychain{
 		explicit: opts.Logins,
-		helmFile: cmp.Or(opts.RegistryConfig, os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath("registry", "config.json")),
+		helmFile: cmp.Or(opts.RegistryConfig, os.Getenv("HELM_REGISTRY_CONFIG"), defaultFile),
 		stored:   map[string]auth.Credential{},
 	}
 }
 
 func (k *keychain) credential(ctx context.Context, host string) (auth.Credential, error) {
-	known := host
-	if host == "registry-1.docker.io" { // where requests for docker.io go
-		known = "docker.io"
-	}
-	if login := cmp.Or(k.explicit[host], k.explicit[known]); login != (Login{}) {
-		return auth.Credential{Username: login.Username, Password: login.Password}, nil
+	for _, key := range keysOf(host) {
+		if login := k.explicit[key]; login != (Login{}) {
+			return auth.Credential{Username: login.Username, Password: login.Password}, nil
+		}
 	}
 
 	k.mu.Lock()
@@ -63,32 +79,51 @@ func (k *keychain) credential(ctx context.Context, host string) (auth.Credential
 	if credential, ok := k.stored[host]; ok {
 		return credential, nil
 	}
-	credential, err := k.fromHelm(ctx, host)
+	credential, err := loginInFile(ctx, k.helmFile, host)
 	if err != nil {
 		return credential, fmt.Errorf("the logins in %s: %w", k.helmFile, err)
 	}
 	if credential == auth.EmptyCredential {
-		if credential, err = fromDocker(ctx, known); err != nil {
-			return credential, fmt.Errorf("the Docker login for %s: %w", known, err)
+		credential, err = dockerLogin(ctx, host)
+		if err != nil {
+			return credential, fmt.Errorf("the Docker login for %s: %w", host, err)
 		}
 	}
 	k.stored[host] = credential
 	return credential, nil
 }
 
-func (k *keychain) fromHelm(ctx context.Context, host string) (auth.Credential, error) {
+// loginInFile reads a file in the format that Helm and Docker share.
+func loginInFile(ctx context.Context, file, host string) (auth.Credential, error) {
 	// Helm takes an empty file to hold no logins.
-	if info, err := os.Stat(k.helmFile); errors.Is(err, os.ErrNotExist) || err == nil && info.Size() == 0 {
+	if info, err := os.Stat(file); errors.Is(err, os.ErrNotExist) || err == nil && info.Size() == 0 {
 		return auth.EmptyCredential, nil
 	}
-	store, err := credentials.NewStore(k.helmFile, credentials.StoreOptions{})
+	store, err := credentials.NewStore(file, credentials.StoreOptions{})
 	if err != nil {
 		return auth.EmptyCredential, err
 	}
-	return credentials.Credential(store)(ctx, host)
+	for _, key := range keysOf(host) {
+		credential, err := store.Get(ctx, key)
+		if err != nil || credential != auth.EmptyCredential {
+			return credential, err
+		}
+	}
+	return auth.EmptyCredential, nil
 }
 
-func fromDocker(ctx context.Context, host string) (auth.Credential, error) {
+// dockerLogin looks where Docker and Podman keep their logins.
+func dockerLogin(ctx context.Context, host string) (auth.Credential, error) {
+	if slices.Contains(dockerHubKeys, host) {
+		// The keychain below tries only some of Docker Hub's keys.
+		home, _ := os.UserHomeDir()
+		dir := cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
+		credential, err := loginInFile(ctx, filepath.Join(dir, "config.json"), host)
+		if err != nil || credential != auth.EmptyCredential {
+			return credential, err
+		}
+		host = name.DefaultRegistry
+	}
 	registry, err := name.NewRegistry(host)
 	if err != nil {
 		return auth.EmptyCredential, err
@@ -107,4 +142,34 @@ func fromDocker(ctx context.Context, host string) (auth.Credential, error) {
 		RefreshToken: config.IdentityToken,
 		AccessToken:  config.RegistryToken,
 	}, nil
+}
+
+// tokenRenewals bounds how often one request outlives its token.
+const tokenRenewals = 5
+
+// renewingClient renews a token that has expired while a request was being
+// retried. oras-go fetches one token for a request, and takes a second refusal
+// to be final.
+type renewingClient struct{ *auth.Client }
+
+func (c renewingClient) Do(req *http.Request) (*http.Response, error) {
+	for range tokenRenewals {
+		resp, err := c.Client.Do(req)
+		if err != nil || !tokenMayHaveExpired(resp) {
+			return resp, err
+		}
+		if err := resp.Body.Close(); err != nil {
+			return nil, err
+		}
+		req, err = transport.Rewind(req)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nil, errors.New("the registry stays busy for longer than its tokens last; try again later")
+}
+
+func tokenMayHaveExpired(resp *http.Response) bool {
+	hadToken := strings.HasPrefix(resp.Request.Header.Get("Authorization"), "Bearer ")
+	return resp.StatusCode == http.StatusUnauthorized && hadToken && transport.WasRetried(resp)
 }

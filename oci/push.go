@@ -4,22 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// Status says what a push did with a chart.
+// Status says what a push did with a chart or an image.
 type Status string
 
 const (
-	// Pushed means that the version was new, or that an unfinished push was completed.
+	// Pushed means that it was new, or that parts of it were missing.
 	Pushed Status = "pushed"
-	// Unchanged means that the store already had the same archive.
+	// Unchanged means that the store already had all of it.
 	Unchanged Status = "unchanged"
 	// Replaced means that the tag was moved: by force, or to add a provenance.
 	Replaced Status = "replaced"
@@ -32,43 +29,32 @@ type Outcome struct {
 	Status Status
 }
 
-// ConflictError is an [ErrConflict] with the two charts that want one tag.
-type ConflictError struct {
-	Reference        string
-	Existing, Wanted *Manifest
-}
-
-func (e *ConflictError) Error() string {
-	return fmt.Sprintf("%v: %s already holds a different chart", ErrConflict, e.Reference)
-}
-
-// Unwrap returns [ErrConflict].
-func (e *ConflictError) Unwrap() error { return ErrConflict }
-
-// step is what a push will do for one chart.
-type step struct {
-	Outcome
-	// upload is nil if the store has the blobs.
-	upload *Artifact
-	tags   []string
-}
-
 // PushOptions configures a push.
 type PushOptions struct {
-	// Force replaces a different chart under the same tag. It never replaces
-	// what is not a chart.
+	// Force replaces a different chart or image under the same tag. A chart
+	// never replaces what is not a chart.
 	Force bool
-	// Checked, if set, runs when all tags have been checked and before
+	// DryRun writes nothing, and reports what the push would do.
+	DryRun bool
+	// Checked, if set, runs when the charts' tags have been checked and before
 	// anything is uploaded, with what the push will leave. Its error ends the push.
 	Checked func([]Outcome) error
 }
 
 // Push publishes charts of one version, each of which requires the one before
-// it: its manifest says so, and it is tagged only after that one. Every tag is
-// checked before anything is uploaded. A tag that holds the same archive is
-// left alone, and one that holds another is an [ErrConflict].
+// it: its manifest says so, and it is tagged only after that one.
+//
+// Every tag is checked before anything is uploaded. One that holds the same
+// archive is left alone, but gets back the blobs that it has lost. One that
+// holds another archive is a [ConflictError], as is one that another writer
+// moves during the push.
 func (s *Store) Push(ctx context.Context, opts PushOptions, charts ...*Artifact) ([]Outcome, error) {
-	defer s.lock(charts)()
+	unlock, err := s.lockVersions(ctx, charts)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+
 	steps, err := s.plan(ctx, charts, opts.Force)
 	if err != nil {
 		return nil, err
@@ -82,152 +68,106 @@ func (s *Store) Push(ctx context.Context, opts PushOptions, charts ...*Artifact)
 			return nil, err
 		}
 	}
-	if err := s.apply(ctx, steps); errors.Is(err, errNoRepository) {
-		repositories := make([]string, len(charts))
+	if opts.DryRun {
+		return outcomes, nil
+	}
+	if err := s.apply(ctx, steps); err != nil {
+		names := make([]string, len(charts))
 		for i, chart := range charts {
-			repositories[i] = strings.TrimPrefix(s.location, Scheme) + "/" + chart.Name
+			names[i] = chart.Name
 		}
-		return nil, fmt.Errorf("%w; create %s, then run again", err, strings.Join(repositories, " and "))
-	} else if err != nil {
-		return nil, err
+		return nil, s.adviseCreating(err, names...)
 	}
 	return outcomes, nil
 }
 
-func (s *Store) lock(charts []*Artifact) (unlock func()) {
+// adviseCreating names all the repositories that a push needs, if the registry lacks one.
+func (s *Store) adviseCreating(err error, names ...string) error {
+	if !errors.Is(err, errNoRepository) {
+		return err
+	}
+	repositories := make([]string, len(names))
+	for i, name := range names {
+		repositories[i] = strings.TrimPrefix(s.location, Scheme) + "/" + name
+	}
+	return fmt.Errorf("%w; create %s, then run again", err, strings.Join(repositories, " and "))
+}
+
+// lockVersions takes the locks in the order of their names, so that two pushes never wait for each other.
+func (s *Store) lockVersions(ctx context.Context, charts []*Artifact) (unlock func(), err error) {
 	var keys []string
 	for _, chart := range charts {
-		keys = append(keys, chart.Name+":"+tags(chart.Version)[0])
+		keys = append(keys, joinReference(chart.Name, Tags(chart.Version)[0]))
 	}
 	slices.Sort(keys)
-	var held []*sync.Mutex
+	var releases []func()
+	unlock = func() {
+		for _, release := range releases {
+			release()
+		}
+	}
 	for _, key := range slices.Compact(keys) {
-		value, _ := s.pushing.LoadOrStore(key, new(sync.Mutex))
-		mutex, _ := value.(*sync.Mutex)
-		mutex.Lock()
-		held = append(held, mutex)
-	}
-	return func() {
-		for _, mutex := range held {
-			mutex.Unlock()
-		}
-	}
-}
-
-func (s *Store) plan(ctx context.Context, charts []*Artifact, force bool) ([]step, error) {
-	existing := make([][]*Manifest, len(charts))
-	group, ctx := errgroup.WithContext(ctx)
-	for i, chart := range charts {
-		existing[i] = make([]*Manifest, len(tags(chart.Version)))
-		for j, tag := range tags(chart.Version) {
-			group.Go(func() (err error) {
-				existing[i][j], err = s.occupant(ctx, chart.Name, tag)
-				return err
-			})
-		}
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-
-	steps := make([]step, len(charts))
-	for i, chart := range charts {
-		var err error
-		if i > 0 {
-			if chart, err = chart.requiring(steps[i-1].Manifest); err != nil {
-				return nil, err
-			}
-		}
-		if steps[i], err = s.decide(chart, existing[i], force); err != nil {
+		release, err := s.locks.Take(ctx, key)
+		if err != nil {
+			unlock()
 			return nil, err
 		}
+		releases = append(releases, release)
 	}
-	return steps, nil
-}
-
-// occupant returns the chart under a tag, or nil.
-func (s *Store) occupant(ctx context.Context, name, tag string) (*Manifest, error) {
-	missed, _ := s.absent.LoadAndDelete(name + ":" + tag)
-	if when, ok := missed.(time.Time); ok && time.Since(when) < absenceLifetime {
-		return nil, nil
-	}
-	m, err := s.lookup(ctx, name, tag)
-	switch {
-	case errors.Is(err, ErrNotFound):
-		return nil, nil
-	case errors.Is(err, ErrNotChart):
-		return nil, fmt.Errorf("%w: %w, and is never replaced; push to another path", ErrConflict, err)
-	}
-	return m, err
-}
-
-// decide works out what to write, given what each of the chart's tags holds.
-func (s *Store) decide(chart *Artifact, existing []*Manifest, force bool) (step, error) {
-	next := step{Outcome: Outcome{chart.Manifest, Unchanged}, upload: chart}
-	for _, m := range existing {
-		if m != nil && (m.Digest == chart.Digest || m.servesFor(chart.Manifest, force)) {
-			m.Version = chart.Version
-			next.Manifest, next.upload = m, nil
-		}
-	}
-	for i, tag := range tags(chart.Version) {
-		switch m := existing[i]; {
-		case m == nil:
-			if next.Status != Replaced {
-				next.Status = Pushed
-			}
-		case m.Digest == next.Digest, m.servesFor(chart.Manifest, force):
-			continue
-		case m.ChartDigest == chart.ChartDigest, force:
-			next.Status = Replaced
-		default:
-			return step{}, &ConflictError{Reference: s.Reference(chart.Name, tag), Existing: m, Wanted: chart.Manifest}
-		}
-		next.tags = append(next.tags, tag)
-	}
-	return next, nil
-}
-
-// servesFor reports whether m has wanted's archive, and its signer if it has one.
-// With force, it must have wanted's annotations too.
-func (m *Manifest) servesFor(wanted *Manifest, force bool) bool {
-	if wanted.Signer != "" && m.Signer != wanted.Signer {
-		return false
-	}
-	unsigned := func(m *Manifest) map[string]string {
-		annotations := maps.Clone(m.Annotations)
-		delete(annotations, annotationSigner)
-		return annotations
-	}
-	return m.ChartDigest == wanted.ChartDigest && (!force || maps.Equal(unsigned(m), unsigned(wanted)))
+	return unlock, nil
 }
 
 // apply uploads all blobs side by side, since no one sees a blob before its
-// manifest, and then writes the tags in order. It does not ask first whether a
-// blob exists: a new version's blobs are new.
+// manifest, and then writes the tags in order.
 func (s *Store) apply(ctx context.Context, steps []step) error {
 	group, uploading := errgroup.WithContext(ctx)
 	for _, step := range steps {
-		if step.upload == nil {
-			continue
-		}
-		for _, blob := range step.descriptors() {
+		repo := s.storage.repository(step.Name)
+		for _, descriptor := range step.uploads {
 			group.Go(func() error {
-				return s.backend.putBlob(transferring(uploading, step.Manifest, blob), step.Name, blob, step.upload.blobs[blob.Digest])
+				err := repo.putBlob(uploading, step.blob(descriptor), step.source)
+				return explainLoss(err, step.source, descriptor.Digest)
 			})
 		}
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	var lastWritten string
 	for _, step := range steps {
 		for _, tag := range step.tags {
-			err := s.backend.putManifest(ctx, step.Manifest, tag)
-			s.absent.Delete(step.Name + ":" + tag)
-			if err != nil {
+			if err := s.Tag(ctx, step.Manifest, tag); err != nil {
 				return err
 			}
+			lastWritten = joinReference(step.Name, tag)
 		}
 	}
-	return nil
+	if lastWritten == "" {
+		return nil
+	}
+	return s.checkForRivals(ctx, steps, lastWritten)
+}
+
+// checkForRivals reads back every tag but the last one written. A registry cannot
+// write a tag on a condition, so two processes may leave a chart of each. The one
+// that wrote last sees that here.
+func (s *Store) checkForRivals(ctx context.Context, steps []step, lastWritten string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, step := range steps {
+		for _, tag := range Tags(step.Version) {
+			if joinReference(step.Name, tag) == lastWritten {
+				continue
+			}
+			group.Go(func() error {
+				// A registry may take a moment to show a new tag, so a miss proves nothing.
+				held, err := s.chartUnder(ctx, step.Name, tag)
+				if err != nil || held == nil || held.Digest == step.Digest {
+					return err
+				}
+				conflict := &ConflictError{Reference: s.Reference(step.Name, tag), Existing: held, Wanted: step.Manifest}
+				return fmt.Errorf("%w, which another writer put there during this push", conflict)
+			})
+		}
+	}
+	return group.Wait()
 }

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path"
 	"strings"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
@@ -20,139 +20,171 @@ import (
 	"github.com/crdsplit/crdsplit/internal/transport"
 )
 
-const (
-	// uploadSessions bounds how often one blob's upload starts over.
-	uploadSessions = 8
-	// maxTagPages ends a tag list whose pages go round in a circle.
-	maxTagPages = 10_000
-)
+// maxPages ends a list whose pages go round in a circle.
+const maxPages = 10_000
 
 var errNoRepository = errors.New("the registry does not create repositories on a push")
 
-// remoteStore is the backend for a registry.
-type remoteStore struct {
-	client     *Client
-	host, path string
+// remoteStorage is a path in a registry.
+type remoteStorage struct {
+	client  *Client
+	address registryPath
 	// actions are asked for in every token, so that one token serves a repository.
 	actions []string
 }
 
-func (r *remoteStore) repository(ctx context.Context, name string) (context.Context, *remote.Repository) {
-	reference := registry.Reference{Registry: r.host, Repository: path.Join(r.path, name)}
-	return auth.AppendRepositoryScope(ctx, reference, r.actions...), &remote.Repository{
-		Client:          r.client.auth,
-		Reference:       reference,
-		PlainHTTP:       r.client.opts.PlainHTTP,
-		TagListMaxPages: maxTagPages,
+func (s *remoteStorage) repository(name string) repository {
+	address := s.address.join(name)
+	api := &remote.Repository{
+		Client:               s.client.auth,
+		Reference:            registry.Reference{Registry: address.host, Repository: address.path},
+		PlainHTTP:            s.client.opts.PlainHTTP,
+		TagListMaxPages:      maxPages,
+		ReferrerListMaxPages: maxPages,
 	}
+	// This turns off oras-go's own fallback for referrers. Ours covers more answers, and layouts too.
+	_ = api.SetReferrersCapability(true) // It fails only when called twice.
+	return &remoteRepository{client: s.client, address: address, actions: s.actions, api: api}
 }
 
-func (r *remoteStore) manifest(ctx context.Context, name, reference string) ([]byte, error) {
-	ctx, repository := r.repository(ctx, name)
-	descriptor, body, err := repository.FetchReference(ctx, reference)
+// remoteRepository is a repository in a registry.
+type remoteRepository struct {
+	client  *Client
+	address registryPath
+	actions []string
+	api     *remote.Repository
+}
+
+func (r *remoteRepository) String() string { return Scheme + r.address.String() }
+
+func (r *remoteRepository) scoped(ctx context.Context) context.Context {
+	return auth.AppendRepositoryScope(ctx, r.api.Reference, r.actions...)
+}
+
+// resolve asks with HEAD, which Docker Hub does not count as a pull.
+func (r *remoteRepository) resolve(ctx context.Context, reference string) (digest.Digest, error) {
+	descriptor, err := r.api.Resolve(r.scoped(ctx), reference)
+	_, unreachable := errors.AsType[*transport.Error](err)
+	if err == nil || unreachable || errors.Is(err, errdef.ErrNotFound) {
+		return descriptor.Digest, r.explain(ctx, err)
+	}
+	// The answer to HEAD may lack the digest, and never gives the reason for a refusal.
+	doc, err := r.manifest(ctx, reference)
 	if err != nil {
-		return nil, r.explain(name, err)
+		return "", err
+	}
+	return doc.digest, nil
+}
+
+func (r *remoteRepository) manifest(ctx context.Context, reference string) (*document, error) {
+	descriptor, body, err := r.api.FetchReference(r.scoped(ctx), reference)
+	if err != nil {
+		return nil, r.explain(ctx, err)
 	}
 	defer body.Close()
 	raw, err := content.ReadAll(body, descriptor)
-	return raw, r.explain(name, err)
-}
-
-func (r *remoteStore) blob(ctx context.Context, name string, blob ocispec.Descriptor) ([]byte, error) {
-	ctx, repository := r.repository(ctx, name)
-	data, err := content.FetchAll(ctx, repository.Blobs(), blob)
-	return data, r.explain(name, err)
-}
-
-func (r *remoteStore) tags(ctx context.Context, name string) ([]string, error) {
-	ctx, repository := r.repository(ctx, name)
-	tags, err := registry.Tags(ctx, repository)
-	return tags, r.explain(name, err)
-}
-
-func (r *remoteStore) putBlob(ctx context.Context, name string, blob ocispec.Descriptor, data []byte) error {
-	ctx, repository := r.repository(ctx, name)
-	for session := 1; ; session++ {
-		err := repository.Blobs().Push(ctx, blob, bytes.NewReader(data))
-		if session == uploadSessions || !sessionLost(err) {
-			return r.explainPush(name, err)
-		}
+	if err != nil {
+		return nil, r.explain(ctx, err)
 	}
+	doc, err := parseDocument(raw, descriptor.MediaType)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", joinReference(r.String(), reference), err)
+	}
+	return doc, nil
 }
 
-// sessionLost reports whether an upload must start over: a broken attempt has
-// used up or moved the registry's session, or the session's token has expired.
-func sessionLost(err error) bool {
-	response, ok := errors.AsType[*errcode.ErrorResponse](err)
-	if !ok || response.Method != http.MethodPut {
-		return false
+func (r *remoteRepository) putManifest(ctx context.Context, doc *document, reference string) error {
+	if reference == "" {
+		reference = doc.digest.String()
 	}
-	switch response.StatusCode {
-	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusNotFound, http.StatusRequestedRangeNotSatisfiable:
-		return true
-	}
-	return false
-}
-
-func (r *remoteStore) putManifest(ctx context.Context, m *Manifest, tag string) error {
-	ctx, repository := r.repository(ctx, m.Name)
-	err := repository.PushReference(ctx, m.descriptor(), bytes.NewReader(m.raw), tag)
+	err := r.api.PushReference(r.scoped(ctx), doc.descriptor(), bytes.NewReader(doc.raw), reference)
 	if _, refused := errors.AsType[*errcode.ErrorResponse](err); refused {
 		// A registry with immutable tags refuses the retry of a write whose answer was lost.
-		if raw, _ := r.manifest(ctx, m.Name, tag); bytes.Equal(raw, m.raw) {
+		if held, _ := r.resolve(ctx, reference); held == doc.digest {
 			return nil
 		}
 	}
-	return r.explainPush(m.Name, err)
+	return r.explainPush(ctx, err)
 }
 
-func (r *remoteStore) explainPush(name string, err error) error {
+func (r *remoteRepository) tags(ctx context.Context) ([]string, error) {
+	tags, err := registry.Tags(r.scoped(ctx), r.api)
+	return tags, r.explain(ctx, err)
+}
+
+func (r *remoteRepository) referrers(ctx context.Context, subject digest.Digest) ([]ocispec.Descriptor, error) {
+	descriptor := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: subject}
+	referrers, err := registry.Referrers(r.scoped(ctx), r.api, descriptor, "")
+	switch statusOf(err) {
+	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable:
+		return nil, errNoReferrersAPI
+	}
+	if errors.Is(err, errdef.ErrUnsupported) {
+		return nil, errNoReferrersAPI
+	}
+	return referrers, r.explain(ctx, err)
+}
+
+// statusOf returns the status with which a registry refused a request, or 0.
+func statusOf(err error) int {
+	if response, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
+		return response.StatusCode
+	}
+	return 0
+}
+
+// explainPush is explain for a write, where a 404 does not mean that something is absent.
+func (r *remoteRepository) explainPush(ctx context.Context, err error) error {
 	response, ok := errors.AsType[*errcode.ErrorResponse](err)
-	switch {
-	case !ok || response.StatusCode != http.StatusNotFound:
-		return r.explain(name, err)
-	case response.Method == http.MethodPost:
+	if ok && response.StatusCode == http.StatusNotFound && response.Method == http.MethodPost {
 		return fmt.Errorf("%w (%s)", errNoRepository, reason(response))
 	}
-	return fmt.Errorf("%s: %s", r.address(name), reason(response))
+	return r.explain(ctx, err)
 }
 
 // explain turns an error of oras-go into one of this package, safe to show.
-func (r *remoteStore) explain(name string, err error) error {
+func (r *remoteRepository) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	denied := &DeniedError{
-		Host:   r.host,
-		Target: r.address(name),
-		Reason: "no login",
-		Advice: fmt.Sprintf("check the path, and log in with `helm registry login %s` or pass --username and --password-stdin", r.host),
+	if failure, ok := errors.AsType[*transport.Error](err); ok {
+		return failure
 	}
 	response, answered := errors.AsType[*errcode.ErrorResponse](err)
 	switch {
 	case errors.Is(err, errdef.ErrNotFound):
 		return ErrNotFound
 	case errors.Is(err, content.ErrMismatchedDigest):
-		return fmt.Errorf("%w: %s sent other content than its digest names; tell whoever runs the registry", ErrDigest, r.address(name))
+		return r.mismatch()
 	case errors.Is(err, auth.ErrBasicCredentialNotFound):
-		return denied
+		return r.denied(ctx, ErrNoLogin.Error())
 	case !answered:
-		if failure, ok := errors.AsType[*transport.Error](err); ok {
-			return failure
-		}
-		return fmt.Errorf("%s: %w", r.address(name), transport.Explain(err))
+		return fmt.Errorf("%s: %w", r, transport.Explain(err))
 	case response.StatusCode == http.StatusUnauthorized, response.StatusCode == http.StatusForbidden:
-		denied.Reason = reason(response)
-		return denied
+		return r.denied(ctx, reason(response))
 	case response.StatusCode == http.StatusNotFound && strings.HasSuffix(response.URL.Path, "/tags/list"):
 		return ErrNotFound
 	case response.StatusCode == http.StatusBadRequest && len(response.Errors) == 0 && r.client.opts.PlainHTTP:
-		return fmt.Errorf("%s: %s; if the registry speaks TLS, leave out --plain-http", r.address(name), reason(response))
+		return fmt.Errorf("%s: %s: %w", r, reason(response), ErrWantsTLS)
 	}
-	return fmt.Errorf("%s: %s", r.address(name), reason(response))
+	return fmt.Errorf("%s: %s", r, reason(response))
 }
 
-func (r *remoteStore) address(name string) string { return Scheme + path.Join(r.host, r.path, name) }
+func (r *remoteRepository) mismatch() error {
+	return fmt.Errorf("%w: %s sent other content than its digest names; tell whoever runs the registry", ErrDigest, r)
+}
+
+func (r *remoteRepository) denied(ctx context.Context, reason string) error {
+	host := r.address.host
+	credential, _ := r.client.logins.credential(ctx, host) // A login that cannot be read is none.
+	return &DeniedError{
+		Host:      host,
+		Target:    r.String(),
+		Reason:    reason,
+		Advice:    fmt.Sprintf("check the path, and log in with `helm registry login %s`", host),
+		Anonymous: credential == auth.EmptyCredential,
+	}
+}
 
 func reason(response *errcode.ErrorResponse) string {
 	text := transport.StatusText(response.StatusCode)

@@ -2,14 +2,10 @@ package oci
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"oras.land/oras-go/v2/registry"
 )
 
 const (
@@ -20,42 +16,40 @@ const (
 	signatureMediaType = "application/vnd.dev.cosign.simplesigning.v1+json"
 )
 
-// HasCosignSignature reports whether a registry holds a cosign signature of a
+// HasCosignSignature reports whether the store holds a cosign signature of a
 // manifest, as a referrer or under cosign's older tag. It does not verify it.
 func (s *Store) HasCosignSignature(ctx context.Context, name, manifestDigest string) (bool, error) {
-	r, ok := s.backend.(*remoteStore)
-	if !ok {
-		return false, fmt.Errorf("%s is a folder, and cosign signs only in a registry", s)
-	}
 	subject, err := digest.Parse(manifestDigest)
 	if err != nil {
 		return false, fmt.Errorf("the digest of %s: %w", name, err)
 	}
-	scoped, repository := r.repository(ctx, name)
-	referrers, err := registry.Referrers(scoped, repository, ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: subject}, "")
+	repo := s.storage.repository(name)
+	referrers, err := listReferrers(ctx, repo, subject)
 	if err != nil {
-		return false, r.explain(name, err)
+		return false, err
 	}
 	var candidates []string
 	for _, referrer := range referrers {
 		candidates = append(candidates, referrer.Digest.String())
 	}
-	for _, reference := range append(candidates, strings.Replace(manifestDigest, ":", "-", 1)+".sig") {
-		raw, err := r.manifest(ctx, name, reference)
-		if err != nil && !errors.Is(err, ErrNotFound) {
+	for _, reference := range append(candidates, referrersTag(subject)+".sig") {
+		doc, err := repo.manifest(ctx, reference)
+		if errors.Is(err, ErrNotFound) {
+			continue
+		}
+		if err != nil {
 			return false, err
 		}
-		if isSignature(raw) {
+		if isSignature(doc) {
 			return true, nil
 		}
 	}
 	return false, nil
 }
 
-func isSignature(raw []byte) bool {
-	var manifest ocispec.Manifest
-	if json.Unmarshal(raw, &manifest) != nil || len(manifest.Layers) == 0 {
+func isSignature(doc *document) bool {
+	if len(doc.Layers) == 0 {
 		return false
 	}
-	return manifest.Annotations[bundlePredicate] == signaturePredicate || manifest.Layers[0].MediaType == signatureMediaType
+	return doc.Annotations[bundlePredicate] == signaturePredicate || doc.Layers[0].MediaType == signatureMediaType
 }

@@ -19,7 +19,20 @@ import (
 
 // chartHelp explains a CHART argument, for a command's long help.
 const chartHelp = `A chart is whatever Helm takes: a folder, a .tgz, a URL, oci://HOST/PATH/NAME,
-a name with --repo, or ALIAS/NAME from your Helm repositories.`
+a name with --repo, or ALIAS/NAME from your Helm repositories. A chart that is
+only in Git is a name with --repo git+URL//PATH.`
+
+func init() {
+	registerHints(
+		hint{oci.ErrNoLogin, "username", "or pass --username and --password-stdin"},
+		hint{oci.ErrUntrusted, "ca-file", "if you trust its issuer, pass that certificate with --ca-file"},
+		hint{oci.ErrNoTLS, "plain-http", "for a registry pass --plain-http, and for a repository use http://"},
+		hint{oci.ErrWantsTLS, "plain-http", "leave out --plain-http"},
+		hint{oci.ErrClientCertificate, "cert-file", "if it wants a client certificate, pass --cert-file and --key-file"},
+		hint{source.ErrOnlyPrereleases, "devel", "or pass --devel"},
+		hint{source.ErrNoRepository, "repo", "or add --repo URL"},
+	)
+}
 
 // connectionFlags say how to reach repositories and registries.
 type connectionFlags struct {
@@ -30,15 +43,18 @@ type connectionFlags struct {
 }
 
 func (f *connectionFlags) add(cmd *cobra.Command) {
-	flags, connection := cmd.Flags(), &f.opts.Connection
+	flags := cmd.Flags()
+	connection := &f.opts.Connection
 	flags.BoolVar(&f.opts.PlainHTTP, "plain-http", false, "talk to registries without TLS")
 	flags.StringVar(&connection.CAFile, "ca-file", "", "also trust the certificates in this `file`")
 	flags.StringVar(&connection.CertFile, "cert-file", "", "client certificate `file`")
 	flags.StringVar(&connection.KeyFile, "key-file", "", "key `file` of the client certificate")
 	flags.BoolVar(&connection.InsecureSkipTLSVerify, "insecure-skip-tls-verify", false, "accept any server certificate")
-	flags.StringVar(&f.username, "username", "", "log in as this `user`, instead of with Helm's or Docker's stored login")
+	flags.StringVar(&f.username, "username", "",
+		"log in as this `user`, instead of with Helm's or Docker's stored login")
 	flags.BoolVar(&f.passwordStdin, "password-stdin", false, "read the password or token from standard input")
-	flags.StringVar(&f.loginHost, "login-host", "", "the one `host` that gets --username (default: the registry pushed to, or else the chart's host)")
+	flags.StringVar(&f.loginHost, "login-host", "",
+		"the one `host` that gets --username (default: the registry pushed to, or else the chart's host)")
 	flags.StringVar(&f.opts.RegistryConfig, "registry-config", "", "Helm's `file` of registry logins")
 	flags.StringVar(&f.opts.RepositoryConfig, "repository-config", "", "Helm's `file` of repositories")
 	cmd.MarkFlagsRequiredTogether("cert-file", "key-file")
@@ -60,23 +76,32 @@ func (f *connectionFlags) options(app *app, loginFor ...source.Ref) (source.Opti
 	if err != nil {
 		return opts, err
 	}
-	var password string
-	if f.passwordStdin {
-		password, err = readSecret(app.stdin)
-	} else {
-		password, err = app.ask(fmt.Sprintf("Password of %s at %s", f.username, host), "--password-stdin")
+	password, err := f.password(app, host)
+	if err != nil {
+		return opts, err
 	}
-	if err == nil && password == "" {
-		err = usageErrorf("the password is empty")
+	if password == "" {
+		return opts, usageErrorf("the password is empty")
 	}
 	opts.Logins = map[string]oci.Login{host: {Username: f.username, Password: password}}
-	return opts, err
+	return opts, nil
 }
 
+func (f *connectionFlags) password(app *app, host string) (string, error) {
+	if f.passwordStdin {
+		return readSecret(app.stdin)
+	}
+	return app.ask(fmt.Sprintf("Password of %s at %s", f.username, host), "--password-stdin")
+}
+
+// host returns the one host that gets --username.
 func (f *connectionFlags) host(refs []source.Ref) (string, error) {
-	if strings.Contains(f.loginHost, "://") {
+	switch {
+	case strings.Contains(f.loginHost, "://"):
 		refs = []source.Ref{{Repo: f.loginHost}}
-	} else if f.loginHost != "" {
+	case strings.Contains(f.loginHost, "@"):
+		return "", usageErrorf("--login-host takes a host without a login")
+	case f.loginHost != "":
 		return f.loginHost, nil
 	}
 	var hosts []string
@@ -137,10 +162,11 @@ func (a *app) ask(prompt, flag string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	secret, err := term.NewTerminal(struct {
+	console := struct {
 		io.Reader
 		io.Writer
-	}{a.stdin, a.stderr}, "").ReadPassword(printable(prompt) + ": ")
+	}{a.stdin, a.stderr}
+	secret, err := term.NewTerminal(console, "").ReadPassword(printable(prompt) + ": ")
 	if errors.Is(err, io.EOF) {
 		err = exitError{errors.New("interrupted"), exitInterrupted}
 	}
@@ -152,13 +178,16 @@ type sourceFlags struct{ chart source.Ref }
 
 func (f *sourceFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.chart.Repo, "repo", "", "the chart's repository: a `URL`, oci://HOST/PATH or a folder")
+	flags.StringVar(&f.chart.Repo, "repo", "",
+		"the chart's repository: a `URL`, oci://HOST/PATH, git+URL//PATH or a folder")
 	flags.StringVar(&f.chart.Version, "version", "", "a `version` or a range, such as ^2.17 (default: the newest)")
 	flags.BoolVar(&f.chart.Devel, "devel", false, "let the newest version be a pre-release")
-	flags.StringVar(&f.chart.Digest, "digest", "", "require the archive to have this `digest`, whatever the repository says")
+	flags.StringVar(&f.chart.Digest, "digest", "",
+		"require the archive to have this `digest`, whatever the repository says")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if _, err := semver.NewConstraint(cmp.Or(f.chart.Version, "*")); err != nil {
-			return fmt.Errorf(`--version takes a version or a range, such as 1.2.3, ^1.2 or ">=1.2 <2", not %q`, f.chart.Version)
+			const examples = `1.2.3, ^1.2 or ">=1.2 <2"`
+			return fmt.Errorf("--version takes a version or a range, such as %s, not %q", examples, f.chart.Version)
 		}
 		if f.chart.Digest != "" && digest.Digest(f.chart.Digest).Validate() != nil {
 			return errors.New("--digest takes sha256: and 64 hexadecimal digits")

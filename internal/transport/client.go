@@ -1,6 +1,11 @@
 // Package transport is the HTTP client behind every download and upload. It
 // retries what is worth retrying, gives up on stalled transfers, and keeps
 // credentials away from other origins and out of error messages.
+//
+// An attempt is one sending of a request. An interruption is an attempt that
+// failed in a way that the next might not. A stream is a body too large to hold
+// in memory: only its caller can produce or take it again, so the caller repeats
+// it, with [Retry.Repeat].
 package transport
 
 import (
@@ -14,6 +19,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/crdsplit/crdsplit/internal/slots"
 )
 
 // Options says how to connect. Proxies come from HTTPS_PROXY, HTTP_PROXY and
@@ -36,6 +43,8 @@ type Options struct {
 
 const (
 	maxRedirects = 10
+	// requestsPerHost bounds the requests under way to one host, apart from streams.
+	requestsPerHost = 64
 	// idleConnections is enough for every blob of a busy mirror to find an open connection.
 	idleConnections = 128
 	// writeBuffer lets the headers and body of most uploads leave in one write.
@@ -44,6 +53,7 @@ const (
 
 // NewClient returns a client that reads each response in full before it
 // returns it, so that a cut-off body is retried like any other failure.
+// [WithBody] changes that for the requests of one context.
 func NewClient(opts Options) (*http.Client, error) {
 	config, err := tlsConfig(opts)
 	if err != nil {
@@ -53,6 +63,7 @@ func NewClient(opts Options) (*http.Client, error) {
 		CheckRedirect: checkRedirect,
 		Transport: &retrier{
 			retry:     opts.Retry.withDefaults(),
+			requests:  slots.New(requestsPerHost),
 			userAgent: cmp.Or(opts.UserAgent, "crdsplit"),
 			progress:  opts.Progress,
 			next: &http.Transport{
@@ -76,7 +87,8 @@ func tlsConfig(opts Options) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("CA file: %w", err)
 		}
-		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+		config.RootCAs, err = x509.SystemCertPool()
+		if err != nil {
 			return nil, fmt.Errorf("the system's certificates: %w", err)
 		}
 		if !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), "\ufeff"))) {
@@ -84,7 +96,7 @@ func tlsConfig(opts Options) (*tls.Config, error) {
 		}
 	}
 	if (opts.CertFile == "") != (opts.KeyFile == "") {
-		return nil, errors.New("a client certificate needs both --cert-file and --key-file")
+		return nil, errors.New("a client certificate needs both its own file and that of its key")
 	}
 	if opts.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(opts.CertFile, opts.KeyFile)

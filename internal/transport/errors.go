@@ -8,9 +8,14 @@ import (
 	"math"
 	"net"
 	"net/http"
-	"regexp"
 	"strings"
-	"unicode"
+)
+
+// These reasons match an [Error] that a setting of the connection can mend.
+var (
+	ErrUntrusted         = errors.New("the server's certificate is not trusted")
+	ErrNoTLS             = errors.New("the server does not speak TLS")
+	ErrClientCertificate = errors.New("the server may want a client certificate")
 )
 
 var (
@@ -41,42 +46,56 @@ func (e *Error) Error() string {
 // Unwrap returns the failure of the last attempt.
 func (e *Error) Unwrap() error { return e.Err }
 
+// Is matches the reason for the failure, such as [ErrUntrusted].
+func (e *Error) Is(target error) bool { return errors.Is(judge(e.Err).reason, target) }
+
+// InterruptedError is a failed attempt, after which [Retry.Repeat] may make another.
+type InterruptedError struct {
+	Host string
+	Err  error
+}
+
+func (e *InterruptedError) Error() string { return (&Error{Host: e.Host, Err: e.Err}).Error() }
+
 // verdict is what a failure deserves: how many attempts, and which words.
 type verdict struct {
 	attempts      int
 	cause, advice string
+	reason        error
 }
 
 func judge(err error) verdict {
 	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return verdict{1, certificate.Err.Error(), "if you trust its issuer, pass that certificate with --ca-file"}
+		return verdict{attempts: 1, cause: certificate.Err.Error(), reason: ErrUntrusted}
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return verdict{1, "the server does not speak TLS", "for a registry pass --plain-http, and for a repository use http://"}
+		return verdict{attempts: 1, cause: ErrNoTLS.Error(), reason: ErrNoTLS}
 	}
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
-		return verdict{1, "no such host " + dns.Name, "check the address, or set HTTPS_PROXY"}
+		return verdict{attempts: 1, cause: "no such host " + dns.Name, advice: "check the address, or set HTTPS_PROXY"}
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		switch op.Op {
 		case "dial":
-			return verdict{attemptsWhenDown, op.Err.Error(), "check the address, and that the server is up"}
+			const advice = "check the address, and that the server is up"
+			return verdict{attempts: attemptsWhenDown, cause: op.Err.Error(), advice: advice}
 		case "proxyconnect":
-			return verdict{attemptsWhenDown, "the proxy: " + op.Err.Error(), "check HTTPS_PROXY and HTTP_PROXY"}
+			const advice = "check HTTPS_PROXY and HTTP_PROXY"
+			return verdict{attempts: attemptsWhenDown, cause: "the proxy: " + op.Err.Error(), advice: advice}
 		case "remote error":
-			return verdict{1, op.Err.Error(), "if the server wants a client certificate, pass --cert-file and --key-file"}
+			return verdict{attempts: 1, cause: op.Err.Error(), reason: ErrClientCertificate}
 		}
 	}
 	const later = "try again later"
 	switch {
 	case errors.Is(err, errTooLarge):
-		return verdict{1, err.Error(), ""}
+		return verdict{attempts: 1, cause: err.Error()}
 	case errors.Is(err, errStalled):
-		return verdict{attemptsWhenDown, err.Error(), later}
+		return verdict{attempts: attemptsWhenDown, cause: err.Error(), advice: later}
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return verdict{math.MaxInt, "the connection closed early", later}
+		return verdict{attempts: math.MaxInt, cause: "the connection closed early", advice: later}
 	}
-	return verdict{math.MaxInt, err.Error(), later}
+	return verdict{attempts: math.MaxInt, cause: err.Error(), advice: later}
 }
 
 // StatusText is like "404 Not Found", without the server's own wording.
@@ -89,6 +108,9 @@ func Explain(err error) error {
 	if failure, ok := errors.AsType[*Error](err); ok {
 		return failure
 	}
+	if interruption, ok := errors.AsType[*InterruptedError](err); ok {
+		return interruption
+	}
 	return scrubbedError{err}
 }
 
@@ -96,31 +118,3 @@ type scrubbedError struct{ error }
 
 func (e scrubbedError) Error() string { return Scrub(e.error.Error()) }
 func (e scrubbedError) Unwrap() error { return e.error }
-
-var (
-	userinfo = regexp.MustCompile(`://[^\s"/]*@`)
-	query    = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"]*`)
-)
-
-// Scrub makes text one printable line whose URLs have no login and no query.
-func Scrub(text string) string {
-	text = query.ReplaceAllString(text, "$1")
-	text = userinfo.ReplaceAllString(text, "://")
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
-
-var bareLogin = regexp.MustCompile(`(^|/)[^/:\s]+:[^/\s]*@`)
-
-// CheckScheme refuses an address with a login and no scheme. It would be taken
-// for a path, and a path is shown in full.
-func CheckScheme(address string) error {
-	if !strings.Contains(address, "://") && bareLogin.MatchString(address) {
-		return errors.New("an address with a login must start with https:// or oci://")
-	}
-	return nil
-}

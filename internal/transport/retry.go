@@ -1,12 +1,10 @@
 package transport
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -28,8 +26,6 @@ const (
 	// attemptsWhenDown keeps the wait for a server that is not there short.
 	attemptsWhenDown = 3
 	maxRetryAfter    = 2 * time.Minute
-	// defaultLimit is for manifests, tag lists, tokens and error pages.
-	defaultLimit = 8 << 20
 )
 
 func (r Retry) withDefaults() Retry {
@@ -40,28 +36,39 @@ func (r Retry) withDefaults() Retry {
 	}
 }
 
+// Repeat calls try until it returns anything but an [InterruptedError]. When the
+// attempts are used up, the last interruption becomes an [Error].
+func (r Retry) Repeat(ctx context.Context, try func() error) error {
+	r = r.withDefaults()
+	for attempt := 1; ; attempt++ {
+		err := try()
+		interruption, ok := errors.AsType[*InterruptedError](err)
+		if !ok {
+			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		pause := r.pause(attempt)
+		if busy, ok := errors.AsType[*busyError](interruption.Err); ok {
+			pause = max(pause, busy.wait)
+		}
+		if attempt >= min(r.Attempts, judge(interruption.Err).attempts) || pause > maxRetryAfter {
+			return &Error{Host: interruption.Host, Attempts: attempt, Err: interruption.Err}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
 // pause has jitter, so that requests that failed together do not return together.
 func (r Retry) pause(attempt int) time.Duration {
-	longest := r.Backoff * time.Duration(min(1<<min(attempt-1, 7), 100))
+	doublings := min(attempt-1, 7)
+	longest := min(r.Backoff<<doublings, 100*r.Backoff)
 	return longest/2 + rand.N(longest/2+1)
-}
-
-// Body says how the requests of a context treat their bodies.
-type Body struct {
-	// Name, if set, is the name under which progress is reported.
-	Name string
-	// Limit is the most bytes of a response to read. Default 8 MiB.
-	Limit int64
-	// Consume, if set, reads a 200 response as it arrives, which leaves the
-	// response's own body empty. It is called afresh if the transfer breaks.
-	Consume func(io.Reader)
-}
-
-type bodyKey struct{}
-
-// WithBody returns a context whose requests treat their bodies as body says.
-func WithBody(ctx context.Context, body Body) context.Context {
-	return context.WithValue(ctx, bodyKey{}, body)
 }
 
 // busyError is a response that invites another attempt.
@@ -77,113 +84,9 @@ func (e *busyError) Error() string {
 	return StatusText(e.status)
 }
 
-type retrier struct {
-	next      http.RoundTripper
-	retry     Retry
-	userAgent string
-	progress  func(Transfer)
-}
-
-// RoundTrip implements http.RoundTripper.
-func (t *retrier) RoundTrip(req *http.Request) (*http.Response, error) {
-	ctx := req.Context()
-	for attempt := 1; ; attempt++ {
-		resp, err := t.attempt(req, attempt)
-		if err == nil {
-			return resp, nil
-		}
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		pause := t.retry.pause(attempt)
-		if busy, ok := errors.AsType[*busyError](err); ok {
-			pause = max(pause, busy.wait)
-		}
-		verdict := judge(err)
-		rewindable := req.Body == nil || req.Body == http.NoBody || req.GetBody != nil
-		if attempt >= min(t.retry.Attempts, verdict.attempts) || pause > maxRetryAfter || !rewindable {
-			return nil, &Error{Host: req.URL.Host, Attempts: attempt, Err: err}
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(pause):
-		}
-	}
-}
-
-func (t *retrier) attempt(req *http.Request, attempt int) (_ *http.Response, err error) {
-	body, _ := req.Context().Value(bodyKey{}).(Body)
-	ctx, cancel := context.WithCancelCause(req.Context())
-	defer cancel(nil)
-	watch := &watchdog{stall: t.retry.Stall, name: body.Name, progress: t.progress}
-	watch.timer = time.AfterFunc(watch.stall, func() { cancel(errStalled) })
-	defer func() {
-		watch.stop()
-		if err != nil && errors.Is(context.Cause(ctx), errStalled) {
-			err = fmt.Errorf("%w for %s", errStalled, watch.stall)
-		}
-	}()
-
-	req = req.Clone(ctx)
-	req.Header.Set("User-Agent", t.userAgent)
-	if attempt > 1 && req.GetBody != nil {
-		if req.Body, err = req.GetBody(); err != nil {
-			return nil, err
-		}
-	}
-	// net/http sends the headers of a wrapped body on their own, so a small body stays as it is.
-	if req.ContentLength > writeBuffer {
-		req.Body = watch.reader(req.Body, req.ContentLength, true)
-	}
-	resp, err := t.next.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-
-	if resp.StatusCode != http.StatusOK {
-		body = Body{}
-	}
-	data, err := read(watch.reader(resp.Body, resp.ContentLength, false), body)
-	if err != nil {
-		return nil, err
-	}
-	if busy(resp.StatusCode) {
-		return nil, &busyError{status: resp.StatusCode, wait: retryAfter(resp.Header.Get("Retry-After"))}
-	}
-	buffered := *resp
-	buffered.Body = io.NopCloser(bytes.NewReader(data))
-	if req.Method != http.MethodHead {
-		buffered.ContentLength = int64(len(data))
-	}
-	return &buffered, nil
-}
-
-func read(r *watchedReader, body Body) ([]byte, error) {
-	r.limit = cmp.Or(body.Limit, defaultLimit)
-	if r.total > r.limit {
-		return nil, r.tooLarge()
-	}
-	if body.Consume != nil {
-		body.Consume(r)
-		return nil, r.err
-	}
-	buffer := bytes.NewBuffer(make([]byte, 0, max(r.total, 0)+bytes.MinRead))
-	_, err := buffer.ReadFrom(r)
-	return buffer.Bytes(), err
-}
-
-// ReadAll returns the body of a response from a client of this package.
-func ReadAll(resp *http.Response) ([]byte, error) {
-	data := make([]byte, resp.ContentLength)
-	_, err := io.ReadFull(resp.Body, data)
-	return data, err
-}
-
-func busy(status int) bool {
+func isBusy(status int) bool {
 	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
-		status >= 500 && status != http.StatusNotImplemented
+		status >= http.StatusInternalServerError && status != http.StatusNotImplemented
 }
 
 // retryAfter reads both forms of the header: seconds, and a date.

@@ -68,6 +68,13 @@ func wantError(t *testing.T, err error, parts ...string) {
 	}
 }
 
+func wantReason(t *testing.T, err, reason error) {
+	t.Helper()
+	if !errors.Is(err, reason) {
+		t.Errorf("error = %v, want %v", err, reason)
+	}
+}
+
 func TestRetries(t *testing.T) {
 	for name, test := range map[string]struct {
 		fault    testserver.Fault
@@ -140,7 +147,8 @@ func TestConsumerStartsAfresh(t *testing.T) {
 	var most int64
 	opts := quick
 	opts.Progress = func(transfer transport.Transfer) { last, most = transfer, max(most, transfer.Done) }
-	ctx := transport.WithBody(t.Context(), transport.Body{Name: "index", Consume: func(r io.Reader) { got, _ = io.ReadAll(r) }})
+	consume := func(r io.Reader) { got, _ = io.ReadAll(r) }
+	ctx := transport.WithBody(t.Context(), transport.Body{Name: "index", Consume: consume})
 	if _, err := send(ctx, opts, server.URL, ""); err != nil || string(got) != payload {
 		t.Errorf("consumed %d bytes, %v", len(got), err)
 	}
@@ -171,7 +179,8 @@ func TestCredentialsStayOnTheirOrigin(t *testing.T) {
 		_, password, _ := r.BasicAuth()
 		fmt.Fprint(w, password, r.Referer())
 	})
-	home, otherPort, otherScheme := testserver.New(t, handler), testserver.New(t, handler), testserver.NewTLS(t, handler)
+	home, otherPort := testserver.New(t, handler), testserver.New(t, handler)
+	otherScheme := testserver.NewTLS(t, handler)
 	opts := quick
 	opts.CAFile = otherScheme.CAFile
 	for to, want := range map[string]string{
@@ -189,9 +198,11 @@ func TestCredentialsStayOnTheirOrigin(t *testing.T) {
 
 func TestAdvice(t *testing.T) {
 	_, err := send(t.Context(), quick, testserver.NewTLS(t, echo).URL, "")
-	wantError(t, err, "unknown authority", "--ca-file")
+	wantError(t, err, "unknown authority")
+	wantReason(t, err, transport.ErrUntrusted)
 	_, err = send(t.Context(), quick, "https://user:secret@"+testserver.New(t, echo).Host, "")
-	wantError(t, err, "does not speak TLS", "--plain-http")
+	wantError(t, err, "does not speak TLS")
+	wantReason(t, err, transport.ErrNoTLS)
 	closed := httptest.NewServer(echo)
 	closed.Close()
 	_, err = send(t.Context(), quick, closed.URL, "")
@@ -226,17 +237,4 @@ func TestClientCertificate(t *testing.T) {
 	opts.CAFile = opts.KeyFile
 	_, err = transport.NewClient(opts)
 	wantError(t, err, "holds no PEM certificate")
-}
-
-func TestScrub(t *testing.T) {
-	for text, want := range map[string]string{
-		`GET "https://u:secret@host/a?sig=secret": no`: `GET "https://host/a": no`,
-		"https://me@mail:secret@host/a":                "https://host/a",
-		"oci://host/chart@sha256:00":                   "oci://host/chart@sha256:00",
-		"red\x1b[31m\nnext":                            "red [31m next",
-	} {
-		if got := transport.Scrub(text); got != want {
-			t.Errorf("Scrub(%q) = %q, want %q", text, got, want)
-		}
-	}
 }

@@ -1,9 +1,11 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"sync"
 	"time"
 )
@@ -18,67 +20,125 @@ type Transfer struct {
 	Ended bool
 }
 
-// watchdog follows one attempt: each read puts off its timer and is reported.
+// slowestCommit is the rate, in bytes a second, that a server is allowed for
+// hashing and storing an upload before it answers.
+const slowestCommit = 10 << 20
+
+// watchdog follows one attempt. It reports the progress, and cancels the attempt
+// if the server keeps it waiting. Its timer runs only while it is the server's
+// turn, so that a slow end of a copy is not blamed on the other end.
 type watchdog struct {
-	stall    time.Duration
-	timer    *time.Timer
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	host   string
+	stall  time.Duration
+	timer  *time.Timer
+
 	name     string
 	progress func(Transfer)
-
-	mu    sync.Mutex // net/http may still read a request's body after it has answered
+	// mu orders the reports, since net/http may still read a request's body after the answer.
+	mu    sync.Mutex
 	ended bool
 }
 
-func (w *watchdog) advance(transfer Transfer) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.ended {
+func newWatchdog(req *http.Request, stall time.Duration, name string, progress func(Transfer)) *watchdog {
+	w := &watchdog{host: req.URL.Host, stall: stall, name: name, progress: progress}
+	w.ctx, w.cancel = context.WithCancelCause(req.Context())
+	w.timer = time.AfterFunc(stall, func() { w.cancel(errStalled) })
+	// A stream may be abandoned by cancelling its context, and must still be reported as ended.
+	context.AfterFunc(w.ctx, w.stop)
+	return w
+}
+
+func (w *watchdog) arm(extra time.Duration) { w.timer.Reset(w.stall + extra) }
+
+func (w *watchdog) disarm() { w.timer.Stop() }
+
+func (w *watchdog) stop() {
+	w.disarm()
+	w.cancel(nil)
+	w.report(Transfer{Ended: true})
+}
+
+func (w *watchdog) report(transfer Transfer) {
+	if w.progress == nil || w.name == "" {
 		return
 	}
-	w.ended = transfer.Ended
-	if w.ended {
-		w.timer.Stop()
-	} else {
-		w.timer.Reset(w.stall)
-	}
-	if w.progress != nil && w.name != "" {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.ended {
+		w.ended = transfer.Ended
 		transfer.Name = w.name
 		w.progress(transfer)
 	}
 }
 
-func (w *watchdog) stop() { w.advance(Transfer{Ended: true}) }
-
-func (w *watchdog) reader(body io.ReadCloser, total int64, upload bool) *watchedReader {
-	return &watchedReader{ReadCloser: body, watch: w, total: total, limit: total, upload: upload}
+// interruption returns the error of an attempt that failed with err.
+func (w *watchdog) interruption(err error) error {
+	if errors.Is(context.Cause(w.ctx), errStalled) {
+		err = fmt.Errorf("%w for %s", errStalled, w.stall)
+	}
+	return &InterruptedError{Host: w.host, Err: err}
 }
 
-type watchedReader struct {
+// upload is a request's body. It is the server's turn between two reads.
+type upload struct {
 	io.ReadCloser
-	watch              *watchdog
-	done, total, limit int64
-	upload             bool
+	watch       *watchdog
+	done, total int64
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.watch.disarm()
+	n, err := u.ReadCloser.Read(p)
+	u.done += int64(n)
+	var commit time.Duration
+	if u.done == u.total {
+		commit = time.Duration(u.total/slowestCommit) * time.Second
+	}
+	u.watch.arm(commit)
+	u.watch.report(Transfer{Upload: true, Done: u.done, Total: u.total})
+	return n, err
+}
+
+// download is a response's body. It is the server's turn during a read.
+type download struct {
+	body        io.ReadCloser
+	watch       *watchdog
+	done, total int64
+	// limit is 0 for a stream.
+	limit int64
 	// err is why the transfer broke, which a consumer might not pass on.
 	err error
 }
 
-func (r *watchedReader) Read(p []byte) (int, error) {
-	if r.err != nil {
-		return 0, r.err
+func (d *download) Read(p []byte) (int, error) {
+	if d.err != nil {
+		return 0, d.err
 	}
-	n, err := r.ReadCloser.Read(p)
-	if r.done += int64(n); r.done > r.limit {
-		err = r.tooLarge()
-	}
+	d.watch.arm(0)
+	n, err := d.body.Read(p)
+	d.watch.disarm()
+	d.done += int64(n)
 	if n > 0 {
-		r.watch.advance(Transfer{Upload: r.upload, Done: r.done, Total: r.total})
+		d.watch.report(Transfer{Done: d.done, Total: d.total})
 	}
-	if !errors.Is(err, io.EOF) {
-		r.err = err
+	if d.limit > 0 && d.done > d.limit {
+		err = d.tooLarge()
 	}
-	return n, err
+	if err == nil || errors.Is(err, io.EOF) {
+		return n, err
+	}
+	d.err = d.watch.interruption(err)
+	return n, d.err
 }
 
-func (r *watchedReader) tooLarge() error {
-	return fmt.Errorf("%w of %d MiB", errTooLarge, (r.limit+1<<20-1)>>20)
+func (d *download) Close() error {
+	defer d.watch.stop()
+	return d.body.Close()
+}
+
+func (d *download) tooLarge() error {
+	const mebibyte = 1 << 20
+	return fmt.Errorf("%w of %d MiB", errTooLarge, (d.limit+mebibyte-1)/mebibyte)
 }

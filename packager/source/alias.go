@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -31,7 +30,8 @@ func readAliases(path string) ([]alias, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	var file struct {
@@ -44,16 +44,29 @@ func readAliases(path string) ([]alias, error) {
 	return file.Repositories, nil
 }
 
+func aliasNamed(aliases []alias, name string) (alias, bool) {
+	for _, entry := range aliases {
+		if entry.Name == name {
+			return entry, true
+		}
+	}
+	return alias{}, false
+}
+
+// RepositoryURL returns the URL that the user has given a name with `helm repo add`, or "".
+func (o Options) RepositoryURL(name string) string {
+	aliases, _ := readAliases(o.RepositoryConfig) // Resolve reports a broken file.
+	entry, _ := aliasNamed(aliases, name)
+	return entry.URL
+}
+
 // Host returns the host, with any port, that a Ref points at: the key for its
 // login in Logins. It is empty for a chart on this machine.
 func (o Options) Host(ref Ref) string {
 	address := cmp.Or(ref.Repo, ref.Chart)
 	if _, err := os.Stat(address); err != nil && ref.Repo == "" {
 		prefix, _, _ := strings.Cut(address, "/")
-		aliases, _ := readAliases(o.RepositoryConfig) // Resolve reports a broken file.
-		if i := slices.IndexFunc(aliases, func(a alias) bool { return a.Name == prefix }); i >= 0 {
-			address = aliases[i].URL
-		}
+		address = cmp.Or(o.RepositoryURL(prefix), address)
 	}
 	if u, err := parseURL(address); err == nil {
 		return u.Host

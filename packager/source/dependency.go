@@ -33,7 +33,7 @@ func (c *Client) FetchDependency(ctx context.Context, name, version, repository 
 // dependencyRepository finds a repository among the user's own by its name or, as Helm does, by its URL, so that
 // the stored login is used. It never takes the text for a folder.
 func (c *Client) dependencyRepository(repository string) (alias, error) {
-	if err := transport.CheckScheme(repository); err != nil {
+	if err := transport.CheckAddress(repository); err != nil {
 		return alias{}, err
 	}
 	if strings.HasPrefix(repository, "file://") {

@@ -20,11 +20,12 @@ import (
 
 // localChart reads an archive, or packs a chart's folder.
 func localChart(path string) (Listing, error) {
-	data, err := readChart(path)
+	data, outsideLinks, err := readChart(path)
 	if err != nil {
 		return Listing{}, err
 	}
 	chart, err := identified(path, data)
+	chart.OutsideLinks = outsideLinks
 	chart.Path = path
 	chart.provenance = func(context.Context) ([]byte, error) {
 		provenance, err := os.ReadFile(path + ".prov")
@@ -36,19 +37,20 @@ func localChart(path string) (Listing, error) {
 	return chart, err
 }
 
-func readChart(path string) ([]byte, error) {
+func readChart(path string) (archive []byte, outsideLinks []string, err error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case info.IsDir():
-		return chartfile.PackDir(path)
+		return chartfile.PackFolder(path)
 	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is neither a chart's archive nor its folder", path)
+		return nil, nil, fmt.Errorf("%s is neither a chart's archive nor its folder", path)
 	case info.Size() > chartfile.MaxArchiveSize:
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, chartfile.MaxArchiveSize>>20)
+		return nil, nil, fmt.Errorf("%s is over the limit of %d MiB", path, chartfile.MaxArchiveSize>>20)
 	}
-	return os.ReadFile(path)
+	archive, err = os.ReadFile(path)
+	return archive, nil, err
 }
 
 // folder is a repository of archives and chart folders on this machine. The
@@ -59,7 +61,7 @@ type folder struct {
 }
 
 type folderContents struct {
-	charts map[string][]release
+	charts map[string][]candidate
 	// broken has the error of each file that looks like a chart and cannot be read.
 	broken map[string]error
 }
@@ -68,9 +70,7 @@ func newFolder(dir string) *folder {
 	return &folder{dir: dir, scan: sync.OnceValues(func() (*folderContents, error) { return scanFolder(dir) })}
 }
 
-func (f *folder) want(string) {}
-
-func (f *folder) list(_ context.Context, name string) ([]release, error) {
+func (f *folder) list(_ context.Context, name string) ([]candidate, error) {
 	contents, err := f.scan()
 	if err != nil {
 		return nil, err
@@ -82,8 +82,8 @@ func (f *folder) list(_ context.Context, name string) ([]release, error) {
 			return nil, contents.broken[file]
 		}
 	}
-	if releases, ok := contents.charts[name]; ok {
-		return releases, nil
+	if candidates, ok := contents.charts[name]; ok {
+		return candidates, nil
 	}
 	return nil, noChart(name, f.dir, slices.Sorted(maps.Keys(contents.charts)))
 }
@@ -91,11 +91,13 @@ func (f *folder) list(_ context.Context, name string) ([]release, error) {
 func scanFolder(dir string) (*folderContents, error) {
 	files, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, fmt.Errorf("%s: %w: there is no such folder; a repository on the network starts with https:// or oci://", dir, ErrNotFound)
-	} else if err != nil {
+		const advice = "a repository on the network starts with https://, oci:// or git+"
+		return nil, fmt.Errorf("%s: %w: there is no such folder; %s", dir, ErrNotFound, advice)
+	}
+	if err != nil {
 		return nil, err
 	}
-	contents := &folderContents{charts: map[string][]release{}, broken: map[string]error{}}
+	contents := &folderContents{charts: map[string][]candidate{}, broken: map[string]error{}}
 	for _, file := range files {
 		path := filepath.Join(dir, file.Name())
 		describe := describeFolder
@@ -104,37 +106,41 @@ func scanFolder(dir string) (*folderContents, error) {
 		} else if _, err := os.Stat(filepath.Join(path, "Chart.yaml")); err != nil {
 			continue
 		}
-		if name, found, err := describe(path); err != nil {
+		name, found, err := describe(path)
+		if err != nil {
 			contents.broken[file.Name()] = err
-		} else {
-			contents.charts[name] = append(contents.charts[name], found)
+			continue
 		}
+		contents.charts[name] = append(contents.charts[name], found)
 	}
 	return contents, nil
 }
 
-func describeArchive(path string) (name string, _ release, _ error) {
+func describeArchive(path string) (name string, found candidate, err error) {
 	chart, err := localChart(path)
 	// Reading the file again keeps the folder's archives out of memory.
-	chart.archive = func(context.Context) ([]byte, error) { return readChart(path) }
-	return chart.Name, release{
+	chart.archive = func(context.Context) ([]byte, error) {
+		archive, _, err := readChart(path)
+		return archive, err
+	}
+	return chart.Name, candidate{
 		version: chart.Version,
 		digest:  chart.Digest,
 		resolve: func(context.Context) (Listing, error) { return chart, nil },
 	}, err
 }
 
-func describeFolder(path string) (name string, _ release, _ error) {
+func describeFolder(path string) (name string, found candidate, err error) {
 	file := filepath.Join(path, "Chart.yaml")
 	data, err := os.ReadFile(file)
 	if err != nil {
-		return "", release{}, err
+		return "", candidate{}, err
 	}
 	var metadata struct{ Name, Version string }
 	if err := yaml.Unmarshal(data, &metadata); err != nil {
-		return "", release{}, fmt.Errorf("%s: %w", file, err)
+		return "", candidate{}, fmt.Errorf("%s: %w", file, err)
 	}
-	return metadata.Name, release{
+	return metadata.Name, candidate{
 		version: metadata.Version,
 		resolve: func(context.Context) (Listing, error) { return localChart(path) },
 	}, nil

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
 	"github.com/crdsplit/crdsplit/internal/transport"
 	"github.com/crdsplit/crdsplit/oci"
+	"github.com/crdsplit/crdsplit/packager/source/internal/git"
 )
 
 // place is where a Ref points: at one chart, or at a name in a repository.
@@ -30,7 +32,7 @@ func isWeb(address string) bool {
 
 // locate reads a Ref as Helm reads its CHART argument. It makes no request.
 func (c *Client) locate(ref Ref) (place, error) {
-	if err := cmp.Or(transport.CheckScheme(ref.Repo), transport.CheckScheme(ref.Chart)); err != nil {
+	if err := cmp.Or(transport.CheckAddress(ref.Repo), transport.CheckAddress(ref.Chart)); err != nil {
 		return place{}, err
 	}
 	switch {
@@ -40,10 +42,14 @@ func (c *Client) locate(ref Ref) (place, error) {
 		return place{}, errors.New("with a repository, give the chart's name and not its address")
 	case ref.Repo != "":
 		return c.inRepository(alias{URL: ref.Repo}, ref.Chart)
+	case git.IsAddress(ref.Chart):
+		// Without a name, the chart is taken to have that of its folder.
+		return c.inRepository(alias{URL: ref.Chart}, strings.TrimSuffix(path.Base(ref.Chart), ".git"))
 	case strings.HasPrefix(ref.Chart, oci.Scheme):
 		return c.inRegistry(ref.Chart)
 	case isWeb(ref.Chart):
-		return place{single: func(ctx context.Context) (Listing, error) { return c.web.chartAt(ctx, ref.Chart) }}, nil
+		download := func(ctx context.Context) (Listing, error) { return c.web.chartAt(ctx, ref.Chart) }
+		return place{single: download}, nil
 	case strings.Contains(ref.Chart, "://"):
 		return place{}, unknownScheme(ref.Chart)
 	}
@@ -51,44 +57,58 @@ func (c *Client) locate(ref Ref) (place, error) {
 	if _, err := os.Stat(ref.Chart); !errors.Is(err, os.ErrNotExist) {
 		return place{single: func(context.Context) (Listing, error) { return localChart(ref.Chart) }}, nil
 	}
-	prefix, name, ok := strings.Cut(ref.Chart, "/")
-	if filepath.IsAbs(ref.Chart) || strings.HasPrefix(prefix, ".") || strings.HasSuffix(ref.Chart, ".tgz") || strings.Contains(name, "/") {
-		return place{}, fmt.Errorf("%s: %w: there is no such file or folder", ref.Chart, ErrNotFound)
+	return c.inAlias(ref.Chart)
+}
+
+// inAlias reads ALIAS/NAME, for a chart that is no file or folder.
+func (c *Client) inAlias(chart string) (place, error) {
+	missing := fmt.Errorf("%s: %w: there is no such file or folder", chart, ErrNotFound)
+	prefix, name, hasPrefix := strings.Cut(chart, "/")
+	isPath := filepath.IsAbs(chart) || strings.HasPrefix(prefix, ".") || strings.Contains(name, "/")
+	if isPath || strings.HasSuffix(chart, ".tgz") {
+		return place{}, missing
 	}
-	if !ok {
-		return place{}, fmt.Errorf("%s: %w: there is no such file or folder; for a chart in a repository, add --repo URL or write ALIAS/%[1]s", ref.Chart, ErrNotFound)
+	if !hasPrefix {
+		return place{}, fmt.Errorf("%w, and %w is named; write ALIAS/%s", missing, ErrNoRepository, chart)
 	}
 	aliases, err := c.aliases()
 	if err != nil {
 		return place{}, err
 	}
-	for _, alias := range aliases {
-		if alias.Name == prefix {
-			return c.inRepository(alias, name)
-		}
+	if entry, ok := aliasNamed(aliases, prefix); ok {
+		return c.inRepository(entry, name)
 	}
-	return place{}, fmt.Errorf("%s: %w: there is no such file or folder, and Helm has no repository %q; run `helm repo add %[3]s URL` or use --repo",
-		ref.Chart, ErrNotFound, prefix)
+	return place{}, fmt.Errorf("%w, and Helm has %w %q; run `helm repo add %[3]s URL`", missing, ErrNoRepository, prefix)
 }
 
 func unknownScheme(address string) error {
 	scheme, _, _ := strings.Cut(address, "://")
-	return fmt.Errorf("%s:// is not supported; use https://, http://, oci:// or a path", scheme)
+	return fmt.Errorf("%s:// is not supported; use https://, http://, oci://, git+URL//PATH or a path", scheme)
 }
 
 func (c *Client) inRepository(entry alias, name string) (place, error) {
+	if err := transport.CheckAddress(entry.URL); err != nil {
+		return place{}, err
+	}
 	if strings.HasPrefix(entry.URL, oci.Scheme) {
 		return c.inRegistry(strings.TrimRight(entry.URL, "/") + "/" + name)
 	}
 	found, err := c.repository(entry)
-	return place{repository: found, name: name, where: transport.Scrub(entry.URL)}, err
+	if err != nil {
+		return place{}, err
+	}
+	return place{repository: found, name: name, where: transport.Scrub(entry.URL)}, nil
 }
 
 // repository returns the one value that stands for a repository in this run.
 func (c *Client) repository(entry alias) (repository, error) {
 	var key string
 	var open func() (repository, error)
-	switch dir := strings.TrimPrefix(entry.URL, "file://"); {
+	dir := strings.TrimPrefix(entry.URL, "file://")
+	switch {
+	case git.IsAddress(entry.URL):
+		key = entry.URL
+		open = func() (repository, error) { return c.newGitRepository(entry.URL) }
 	case isWeb(entry.URL):
 		base, err := parseURL(entry.URL)
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/crdsplit/crdsplit/internal/versions"
 	"github.com/crdsplit/crdsplit/oci"
@@ -29,35 +30,52 @@ func (c *Client) inRegistry(address string) (place, error) {
 	r := &registry{store}
 	tagged, digest, _ := strings.Cut(address[slash+1:], "@")
 	name, tag, _ := strings.Cut(tagged, ":")
-	if tag == "" && digest == "" {
-		return place{repository: r, name: name, where: store.String()}, nil
+	switch {
+	case digest != "":
+		return place{single: func(ctx context.Context) (Listing, error) { return r.pinned(ctx, name, tag, digest) }}, nil
+	case tag != "":
+		return place{single: func(ctx context.Context) (Listing, error) { return r.chart(ctx, name, tag) }}, nil
 	}
-	return place{single: func(ctx context.Context) (Listing, error) {
-		if digest == "" {
-			return r.chart(ctx, name, tag)
-		}
-		chart, err := r.chart(ctx, name, digest)
-		if _, notVersion := semver.NewVersion(tag); err == nil && notVersion == nil && versions.Strict(chart.Version) != versions.Strict(tag) {
-			err = fmt.Errorf("%w: %s is version %s, not %s", ErrDigest, chart.Location, chart.Version, tag)
-		}
-		return chart, err
-	}}, nil
+	return place{repository: r, name: name, where: store.String()}, nil
 }
 
-func (r *registry) want(string) {}
+// pinned finds a manifest by its digest. A tag that is a version must be the chart's own, or hold that manifest.
+func (r *registry) pinned(ctx context.Context, name, tag, digest string) (Listing, error) {
+	chart, err := r.chart(ctx, name, digest)
+	version := versionOfTag(tag)
+	if err != nil || !isVersion(version) || versions.Strict(version) == versions.Strict(chart.Version) {
+		return chart, err
+	}
+	tagged, err := r.store.Lookup(ctx, name, tag)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return Listing{}, err
+	}
+	if tagged == nil || tagged.Digest != chart.manifest.Digest {
+		return Listing{}, fmt.Errorf("%w: %s is version %s, not %s", ErrDigest, chart.Location, chart.Version, tag)
+	}
+	chart.Listed = version
+	return chart, nil
+}
+
+func versionOfTag(tag string) string { return strings.ReplaceAll(tag, "_", "+") }
+
+func isVersion(text string) bool {
+	_, err := semver.NewVersion(text)
+	return err == nil
+}
 
 // direct finds a version under its own tag, or a manifest by its digest.
 func (r *registry) direct(ctx context.Context, name string, ref Ref) (Listing, error) {
-	if ref.Version == "" && ref.Digest != "" {
+	switch {
+	case ref.Version == "" && ref.Digest != "":
 		return r.chart(ctx, name, ref.Digest)
+	case isVersion(ref.Version):
+		return r.chart(ctx, name, ref.Version)
 	}
-	if _, err := semver.NewVersion(ref.Version); err != nil {
-		return Listing{}, ErrNotFound
-	}
-	return r.chart(ctx, name, ref.Version)
+	return Listing{}, ErrNotFound
 }
 
-func (r *registry) list(ctx context.Context, name string) ([]release, error) {
+func (r *registry) list(ctx context.Context, name string) ([]candidate, error) {
 	listed, err := r.store.Versions(ctx, name)
 	if err != nil {
 		return nil, err
@@ -65,29 +83,54 @@ func (r *registry) list(ctx context.Context, name string) ([]release, error) {
 	if len(listed) == 0 {
 		return nil, noChart(name, r.store.String(), nil)
 	}
-	releases := make([]release, len(listed))
+	candidates := make([]candidate, len(listed))
 	for i, version := range listed {
-		releases[i] = release{version: version, resolve: func(ctx context.Context) (Listing, error) { return r.chart(ctx, name, version) }}
+		candidates[i] = candidate{
+			version: version,
+			resolve: func(ctx context.Context) (Listing, error) { return r.chart(ctx, name, version) },
+		}
 	}
-	return releases, nil
+	return candidates, nil
 }
 
+// chart returns what a repository holds under a version, a tag or a digest.
 func (r *registry) chart(ctx context.Context, name, reference string) (Listing, error) {
 	manifest, err := r.store.Lookup(ctx, name, reference)
 	if err != nil {
 		return Listing{}, err
 	}
 	chart := Listing{
+		Name:       manifest.Annotations[ocispec.AnnotationTitle],
+		Version:    manifest.Version,
+		Listed:     versionOfTag(reference),
 		Digest:     manifest.ChartDigest,
 		Location:   r.store.Reference(name, reference),
-		Manifest:   strings.TrimPrefix(r.store.Reference(name, manifest.Digest), oci.Scheme),
+		Manifest:   manifest.Address,
 		archive:    func(ctx context.Context) ([]byte, error) { return r.store.Pull(ctx, manifest) },
 		provenance: func(ctx context.Context) ([]byte, error) { return r.store.PullProvenance(ctx, manifest) },
+		store:      r.store,
+		manifest:   manifest,
 	}
-	chart.Name, chart.Version, err = r.store.Identify(ctx, manifest)
+	// Tools other than Helm put anything in these annotations, so they count only if the address agrees.
+	if chart.Name != name || versions.Strict(chart.Version) != versions.Strict(chart.Listed) {
+		chart.Name, chart.Version, err = r.identify(ctx, chart)
+	}
+	if !isVersion(chart.Listed) {
+		chart.Listed = chart.Version
+	}
 	return chart, err
 }
 
-// hasManifest reports whether digest names the chart's manifest in a registry,
-// which pins the archive as well as its own digest does.
-func (c Listing) hasManifest(digest string) bool { return strings.HasSuffix(c.Manifest, "@"+digest) }
+// identify reads a chart's own name and version from its config, or failing that from its archive.
+func (r *registry) identify(ctx context.Context, chart Listing) (name, version string, err error) {
+	name, version, err = r.store.Identify(ctx, chart.manifest)
+	if err != nil || name != "" && version != "" {
+		return name, version, err
+	}
+	data, err := chart.archive(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	own, err := identified(chart.Location, data)
+	return own.Name, own.Version, err
+}

@@ -10,12 +10,25 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/crdsplit/crdsplit/internal/transport"
 	"github.com/crdsplit/crdsplit/internal/versions"
 )
 
 // resolvesAtOnce bounds the manifests of one chart that are asked for together.
 const resolvesAtOnce = 8
+
+// repository lists the versions of charts.
+type repository interface {
+	list(ctx context.Context, name string) ([]candidate, error)
+}
+
+// candidate is an entry of a repository's list. Of several with one version, the
+// first counts, unless a pin names another.
+type candidate struct {
+	version string
+	// digest is empty where the list does not give it.
+	digest  string
+	resolve func(context.Context) (Listing, error)
+}
 
 func (p place) resolve(ctx context.Context, ref Ref, limit int) ([]Listing, error) {
 	if p.single != nil {
@@ -27,19 +40,21 @@ func (p place) resolve(ctx context.Context, ref Ref, limit int) ([]Listing, erro
 			return []Listing{chart}, err
 		}
 	}
-	releases, err := p.repository.list(ctx, p.name)
+	candidates, err := p.repository.list(ctx, p.name)
 	if err != nil {
 		return nil, err
 	}
-	if releases, err = p.choose(releases, ref, limit); err != nil {
+	chosen, err := p.choose(candidates, ref, limit)
+	if err != nil {
 		return nil, err
 	}
-	charts := make([]Listing, len(releases))
+	charts := make([]Listing, len(chosen))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(resolvesAtOnce)
-	for i, release := range releases {
+	for i, candidate := range chosen {
 		group.Go(func() (err error) {
-			charts[i], err = release.resolve(ctx)
+			charts[i], err = candidate.resolve(ctx)
+			charts[i].Listed = candidate.version
 			return err
 		})
 	}
@@ -51,27 +66,28 @@ func (p place) resolveSingle(ctx context.Context, ref Ref) ([]Listing, error) {
 	if err != nil || ref.Version == "" {
 		return []Listing{chart}, err
 	}
-	matches, err := matching([]string{chart.Version}, ref)
+	matches, err := matching([]string{chart.Version, chart.Listed}, ref)
 	if err == nil && len(matches) == 0 {
 		err = fmt.Errorf("%s is version %s, not %s; leave the version out", chart.Location, chart.Version, ref.Version)
 	}
 	return []Listing{chart}, err
 }
 
-// choose returns the releases that ref admits, newest first.
-func (p place) choose(releases []release, ref Ref, limit int) ([]release, error) {
+// choose returns the candidates that ref admits, newest first.
+func (p place) choose(candidates []candidate, ref Ref, limit int) ([]candidate, error) {
+	isPinned := func(c candidate) bool { return ref.Digest != "" && c.digest == ref.Digest }
 	if ref.Digest != "" && ref.Version == "" {
-		if i := slices.IndexFunc(releases, func(r release) bool { return r.digest == ref.Digest }); i >= 0 {
-			return releases[i : i+1], nil
+		if i := slices.IndexFunc(candidates, isPinned); i >= 0 {
+			return candidates[i : i+1], nil
 		}
 		return nil, fmt.Errorf("%s %s: %w in %s; give the version too", p.name, ref.Digest, ErrNotFound, p.where)
 	}
 	var all []string
-	byVersion := map[string]release{}
-	for _, release := range releases {
-		if _, seen := byVersion[release.version]; !seen {
-			byVersion[release.version] = release
-			all = append(all, release.version)
+	byVersion := map[string]candidate{}
+	for _, candidate := range candidates {
+		if _, seen := byVersion[candidate.version]; !seen || isPinned(candidate) {
+			byVersion[candidate.version] = candidate
+			all = append(all, candidate.version)
 		}
 	}
 	matches, err := matching(all, ref)
@@ -84,7 +100,7 @@ func (p place) choose(releases []release, ref Ref, limit int) ([]release, error)
 	if limit > 0 {
 		matches = matches[:min(limit, len(matches))]
 	}
-	chosen := make([]release, len(matches))
+	chosen := make([]candidate, len(matches))
 	for i, version := range matches {
 		chosen[i] = byVersion[version]
 	}
@@ -96,10 +112,12 @@ func (p place) noVersion(newest []string, ref Ref) error {
 		return fmt.Errorf("%s: %w: none of its versions in %s is valid SemVer", p.name, ErrNotFound, p.where)
 	}
 	if ref.Version == "" {
-		return fmt.Errorf("%s: %w: %s has only pre-releases, such as %s; name one, or pass --devel", p.name, ErrNotFound, p.where, newest[0])
+		return fmt.Errorf("%s: %w: %s has %w, such as %s; name one",
+			p.name, ErrNotFound, p.where, ErrOnlyPrereleases, newest[0])
 	}
+	const shown = 3
 	return fmt.Errorf("%s %s: %w in %s; its newest versions are %s",
-		p.name, ref.Version, ErrNotFound, p.where, strings.Join(newest[:min(3, len(newest))], ", "))
+		p.name, ref.Version, ErrNotFound, p.where, strings.Join(newest[:min(shown, len(newest))], ", "))
 }
 
 // matching follows Helm: the same spelling wins, and anything else is a range,
@@ -117,7 +135,8 @@ func matching(all []string, ref Ref) ([]string, error) {
 	}
 	constraint, err := semver.NewConstraint(wanted)
 	if err != nil {
-		return nil, fmt.Errorf("%q is not a version or a range; write 1.2.3, ^1.2 or \">=1.2 <2\", or leave it out for the newest", wanted)
+		const advice = `write 1.2.3, ^1.2 or ">=1.2 <2", or leave it out for the newest`
+		return nil, fmt.Errorf("%q is not a version or a range; %s", wanted, advice)
 	}
 	exact := exactVersion(wanted)
 	matches := slices.DeleteFunc(versions.Newest(all), func(text string) bool {
@@ -125,11 +144,16 @@ func matching(all []string, ref Ref) ([]string, error) {
 		otherBuild := exact != nil && exact.Metadata() != "" && exact.Metadata() != version.Metadata()
 		return otherBuild || !constraint.Check(version)
 	})
-	if exact != nil && len(matches) > 1 {
-		i := max(0, slices.IndexFunc(matches, func(text string) bool { return versions.Strict(text) == exact.String() }))
-		return matches[i : i+1], nil
+	if exact == nil || len(matches) <= 1 {
+		return matches, nil
 	}
-	return matches, nil
+	// Of several builds of one version, the plain one wins, and else the latest.
+	for _, match := range matches {
+		if versions.Strict(match) == exact.String() {
+			return []string{match}, nil
+		}
+	}
+	return matches[:1], nil
 }
 
 // exactVersion returns nil for a range.
@@ -139,24 +163,4 @@ func exactVersion(text string) *semver.Version {
 		return nil
 	}
 	return version
-}
-
-// noChart says that a repository lacks a chart, and names those that may be meant.
-func noChart(name, where string, names []string) error {
-	var similar []string
-	for _, other := range names {
-		a, b := strings.ToLower(name), strings.ToLower(other)
-		if a != b && !strings.Contains(a, b) && !strings.Contains(b, a) && a[:min(3, len(a))] != b[:min(3, len(b))] {
-			continue
-		}
-		similar = append(similar, other)
-	}
-	const shown = 5
-	advice := "check the name and the repository"
-	if len(similar) > 0 {
-		advice = "did you mean " + strings.Join(similar[:min(shown, len(similar))], " or ") + "?"
-	} else if len(names) > 0 && len(names) <= shown {
-		advice = "it has " + strings.Join(names, ", ")
-	}
-	return fmt.Errorf("%s: %w in %s; %s", name, ErrNotFound, where, transport.Scrub(advice))
 }

@@ -1,15 +1,9 @@
-// Package source finds and fetches charts from wherever Helm can: a folder, an
-// archive, a URL, a Helm repository or an OCI registry.
-//
-// [Client.Resolve] turns a version or a range into versions and digests without
-// downloading a chart, and [Client.Fetch] downloads one and checks its digest.
 package source
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -20,20 +14,13 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
-var (
-	// ErrNotFound means that there is no such chart, version or file.
-	ErrNotFound = oci.ErrNotFound
-	// ErrDigest means that an archive is not the one that the index or the pin names.
-	ErrDigest = oci.ErrDigest
-)
-
 // Ref names a chart as a user does.
 type Ref struct {
 	// Chart is a folder, an archive, a URL, oci://HOST/PATH/NAME (with a tag
 	// or a digest if wanted), ALIAS/NAME, or with Repo a name.
 	Chart string
-	// Repo is a Helm repository's URL, oci://HOST/PATH, or a folder of
-	// archives and chart folders.
+	// Repo is a Helm repository's URL, oci://HOST/PATH, git+URL//PATH, or a
+	// folder of archives and chart folders.
 	Repo string
 	// Version is a version or a range. Default: any but a pre-release.
 	Version string
@@ -42,32 +29,6 @@ type Ref struct {
 	// Digest pins the archive, as "sha256:HEX", and overrides what an index
 	// says. Without a Version it also selects the version.
 	Digest string
-}
-
-// Listing is one version of a chart, found but not yet fetched.
-type Listing struct {
-	Name    string `json:"name"`
-	Version string `json:"version"`
-	// Digest is that of the archive. It is empty if an index does not give it.
-	Digest string `json:"digest"`
-	// Location is a path or an address, without login or query.
-	Location string `json:"location"`
-	// Path is set for a chart on this machine.
-	Path string `json:"-"`
-	// Manifest is HOST/PATH@DIGEST for a chart in a registry.
-	Manifest string `json:"-"`
-
-	pinned     bool
-	archive    fetchFunc
-	provenance fetchFunc
-}
-
-type fetchFunc func(context.Context) ([]byte, error)
-
-// Download is a fetched chart. Its Name, Version and Digest are the archive's own.
-type Download struct {
-	Listing
-	Data []byte `json:"-"`
 }
 
 // Options configures a [Client]. The zero value uses the user's Helm settings.
@@ -89,21 +50,6 @@ type Client struct {
 
 	mu           sync.Mutex
 	repositories map[string]repository
-}
-
-// repository lists the versions of charts.
-type repository interface {
-	// want announces a chart that will be listed.
-	want(name string)
-	list(ctx context.Context, name string) ([]release, error)
-}
-
-// release is an entry of a repository's list.
-type release struct {
-	version string
-	// digest is empty where the list does not give it.
-	digest  string
-	resolve func(context.Context) (Listing, error)
 }
 
 // NewClient returns a client. It makes no request.
@@ -133,18 +79,21 @@ func (c *Client) Registries() *oci.Client { return c.registries }
 func (c *Client) Want(refs ...Ref) {
 	for _, ref := range refs {
 		// Resolve reports what is wrong with a Ref.
-		if place, err := c.locate(ref); err == nil && place.repository != nil {
-			place.repository.want(place.name)
+		place, _ := c.locate(ref)
+		if indexed, ok := place.repository.(*helmRepository); ok {
+			indexed.want(place.name)
 		}
 	}
 }
 
 // Resolve returns the versions that ref admits, newest first: at least one,
 // and at most limit unless that is 0. An exact version gives one. It downloads
-// no chart, unless ref is the URL of an archive.
+// a chart only where nothing else tells its name, its version or which of
+// several digests it has.
 func (c *Client) Resolve(ctx context.Context, ref Ref, limit int) ([]Listing, error) {
 	if ref.Digest != "" {
-		if ref.Digest = normalDigest(ref.Digest); ref.Digest == "" {
+		ref.Digest = normalDigest(ref.Digest)
+		if ref.Digest == "" {
 			return nil, errors.New("a digest is sha256: followed by 64 hexadecimal digits")
 		}
 		limit = 1
@@ -176,7 +125,8 @@ func (c *Client) Fetch(ctx context.Context, chart Listing) (*Download, error) {
 	switch {
 	case chart.Digest == "" || chart.Digest == got:
 	case chart.pinned:
-		return nil, fmt.Errorf("%w: %s is %s, not the pinned %s; check the version and the pin", ErrDigest, chart.Location, got, chart.Digest)
+		return nil, fmt.Errorf("%w: %s is %s, not the pinned %s; check the version and the pin",
+			ErrDigest, chart.Location, got, chart.Digest)
 	default:
 		return nil, fmt.Errorf("%w: %s is %s, but the repository lists %s; if you trust the download, pin its digest",
 			ErrDigest, chart.Location, got, chart.Digest)
@@ -186,7 +136,7 @@ func (c *Client) Fetch(ctx context.Context, chart Listing) (*Download, error) {
 		return nil, fmt.Errorf("%s: %w", chart.Location, err)
 	}
 	if metadata.Name != chart.Name || versions.Strict(metadata.Version) != versions.Strict(chart.Version) {
-		return nil, fmt.Errorf("%s is listed as %q %q but holds %q %q; to use it anyway, give its address as the chart",
+		return nil, fmt.Errorf("%s is listed as %q %q but holds %q %q; to use it, give its address as the chart",
 			chart.Location, chart.Name, chart.Version, metadata.Name, metadata.Version)
 	}
 	chart.Version, chart.Digest = metadata.Version, got
@@ -208,28 +158,4 @@ func (c *Client) Provenance(ctx context.Context, chart Listing) ([]byte, error) 
 		return nil, fmt.Errorf("the provenance of %s: %w", chart.Location, ErrNotFound)
 	}
 	return chart.provenance(ctx)
-}
-
-// normalDigest reads "sha256:HEX" or bare HEX, and gives "" for anything else.
-func normalDigest(text string) string {
-	normal := digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(strings.ToLower(text), "sha256:"))
-	if normal.Validate() != nil {
-		return ""
-	}
-	return normal.String()
-}
-
-// identified returns the Chart of an archive that is already at hand.
-func identified(location string, data []byte) (Listing, error) {
-	metadata, err := chartfile.ReadMetadata(data)
-	if err != nil {
-		return Listing{}, fmt.Errorf("%s: %w", location, err)
-	}
-	return Listing{
-		Name:     metadata.Name,
-		Version:  metadata.Version,
-		Digest:   digest.FromBytes(data).String(),
-		Location: location,
-		archive:  func(context.Context) ([]byte, error) { return data, nil },
-	}, nil
 }

@@ -264,7 +264,7 @@ func TestLoginsStayHome(t *testing.T) {
 		config := fmt.Sprintf("repositories: [{name: up, url: %q, username: me, password: secret}]", home.URL)
 
 		_, err := client().Load(t.Context(), source.Ref{Chart: "app", Repo: home.URL + "?token=secret"})
-		wantError(t, err, oci.ErrDenied, "--username")
+		wantError(t, err, oci.ErrNoLogin, "helm repo add")
 		for _, archive := range []*source.Download{
 			wantLoad(t, client(), source.Ref{Chart: "app", Repo: "http://me:secret@" + home.Host + "?token=secret"}, app),
 			wantLoad(t, client(func(o *source.Options) {
@@ -289,14 +289,14 @@ func TestErrors(t *testing.T) {
 		"did you mean app-operator?":                    {Chart: "app", Repo: secret},
 		"it has app-operator, beta":                     {Chart: "zzz", Repo: dir},
 		"check the name and the repository":             {Chart: images.OCI("m/zzz")},
-		"pass --devel":                                  {Chart: "beta", Repo: secret},
+		"only pre-releases, such as 1.0.0-rc.1":         {Chart: "beta", Repo: secret},
 		"is not a version or a range":                   {Chart: "beta", Repo: secret, Version: "latest"},
 		"nothing/index.yaml: not found; check":          {Chart: "app", Repo: secret + "/nothing?secret"},
 		"not an index of charts":                        {Chart: "app", Repo: secret + "/page"},
 		"gone.tgz: not found":                           {Chart: secret + "/gone.tgz?secret"},
 		"the URL is not valid":                          {Chart: "app", Repo: "http://me:sec/secret@" + web.Host},
 		"s3:// is not supported":                        {Chart: "app", Repo: "s3://bucket"},
-		"add --repo URL":                                {Chart: "app"},
+		"write ALIAS/app":                               {Chart: "app"},
 		"helm repo add up URL":                          {Chart: "up/app"},
 		"./app: not found":                              {Chart: "./app"},
 		"names no chart":                                {Chart: "oci://" + images.Host},

@@ -27,8 +27,8 @@ type web struct {
 // parseURL keeps the address, which may hold a password, out of its error.
 func parseURL(address string) (*url.URL, error) {
 	parsed, err := url.Parse(address)
-	if err != nil || parsed.Host == "" {
-		return nil, errors.New("the URL is not valid; write https://HOST/PATH, and percent-encode any special characters")
+	if err != nil || parsed.Host == "" || transport.CheckAddress(address) != nil {
+		return nil, errors.New("the URL is not valid; write https://HOST/PATH, and percent-encode special characters")
 	}
 	return parsed, nil
 }
@@ -73,6 +73,8 @@ func (w *web) get(ctx context.Context, u *url.URL, body transport.Body) ([]byte,
 		req.SetBasicAuth(login.Username, login.Password)
 	}
 	if body.Consume == nil {
+		// This is what Helm sends. GitHub's API, for one, answers anything else with a description of the file.
+		req.Header.Set("Accept", "application/gzip,application/octet-stream")
 		// Some servers label an archive as gzip-encoded, and net/http would unpack it.
 		req.Header.Set("Accept-Encoding", "identity")
 	}
@@ -88,23 +90,27 @@ func (w *web) get(ctx context.Context, u *url.URL, body transport.Body) ([]byte,
 	case http.StatusNotFound, http.StatusGone:
 		return nil, fmt.Errorf("%s: %w", shown(u), ErrNotFound)
 	case http.StatusUnauthorized, http.StatusForbidden:
-		denied := &oci.DeniedError{
-			Host:   resp.Request.URL.Host,
-			Target: shown(u),
-			Reason: transport.StatusText(resp.StatusCode),
-			Advice: "check the address, and pass --username and --password-stdin or store the login with `helm repo add`",
-		}
-		if resp.Request.Header.Get("Authorization") != "" {
-			denied.Advice = "check the user name and password"
-		} else if !transport.SameOrigin(w.home, resp.Request.URL) {
-			denied.Advice = "a login for " + w.home.Host + " does not follow to " + shown(resp.Request.URL)
-		}
-		return nil, denied
+		return nil, w.denied(u, resp)
 	}
 	return nil, fmt.Errorf("%s: %s", shown(u), transport.StatusText(resp.StatusCode))
 }
 
-// chart returns a Chart whose archive is at u, with its provenance beside it.
+func (w *web) denied(u *url.URL, resp *http.Response) error {
+	refused := resp.Request
+	denied := &oci.DeniedError{Host: refused.URL.Host, Target: shown(u), Reason: transport.StatusText(resp.StatusCode)}
+	switch {
+	case refused.Header.Get("Authorization") != "":
+		denied.Advice = "check the user name and password"
+	case !transport.SameOrigin(w.home, refused.URL):
+		denied.Advice = "a login for " + w.home.Host + " does not follow to " + shown(refused.URL)
+	default:
+		denied.Advice = "check the address, and store the login with `helm repo add`"
+		denied.Anonymous = true
+	}
+	return denied
+}
+
+// chart returns a listing whose archive is at u, with its provenance beside it.
 func (w *web) chart(u *url.URL, label string) Listing {
 	provenance := *u
 	provenance.Path += ".prov"

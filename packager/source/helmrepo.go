@@ -8,8 +8,11 @@ import (
 	"io"
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/crdsplit/crdsplit/internal/transport"
 	"github.com/crdsplit/crdsplit/oci"
@@ -43,38 +46,88 @@ func (c *Client) newHelmRepository(base *url.URL, entry alias) (repository, erro
 		connection.CertFile = cmp.Or(connection.CertFile, entry.CertFile)
 		connection.KeyFile = cmp.Or(connection.KeyFile, entry.KeyFile)
 		connection.InsecureSkipTLSVerify = connection.InsecureSkipTLSVerify || entry.SkipTLSVerify
-		var err error
-		if web.client, err = transport.NewClient(connection); err != nil {
+		client, err := transport.NewClient(connection)
+		if err != nil {
 			return nil, fmt.Errorf("the Helm repository %q: %w", entry.Name, err)
 		}
+		web.client = client
 	}
 	return &helmRepository{client: c, web: web, base: base, wanted: map[string]bool{}}, nil
 }
 
+// want announces a chart that will be listed.
 func (r *helmRepository) want(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.wanted[name] = true
 }
 
-func (r *helmRepository) list(ctx context.Context, name string) ([]release, error) {
-	listing, err := r.indexWith(ctx, name)
+func (r *helmRepository) list(ctx context.Context, name string) ([]candidate, error) {
+	contents, err := r.indexWith(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	entries, ok := listing.Entries[name]
+	entries, ok := contents.Entries[name]
 	if !ok {
-		return nil, noChart(name, shown(r.base), listing.Names)
+		return nil, noChart(name, shown(r.base), contents.Names)
 	}
-	releases := make([]release, len(entries))
-	for i, entry := range entries {
-		releases[i] = release{
+	byVersion := map[string][]index.Entry{}
+	for _, entry := range entries {
+		byVersion[entry.Version] = append(byVersion[entry.Version], entry)
+	}
+	// The candidates that stand for several entries go first, so that they count.
+	var disputed, single []candidate
+	for _, entry := range entries {
+		single = append(single, candidate{
 			version: entry.Version,
 			digest:  normalDigest(entry.Digest),
 			resolve: func(ctx context.Context) (Listing, error) { return r.chart(ctx, name, entry) },
+		})
+		rivals := byVersion[entry.Version]
+		if normalDigest(entry.Digest) != normalDigest(rivals[0].Digest) {
+			disputed = append(disputed, candidate{
+				version: entry.Version,
+				resolve: func(ctx context.Context) (Listing, error) { return r.servedAmong(ctx, name, rivals) },
+			})
 		}
 	}
-	return releases, nil
+	return append(disputed, single...), nil
+}
+
+// servedAmong settles which entry is right for a version that the index lists
+// with several digests, as one that was merged with a rebuild does. It is the
+// first whose address serves an archive with any of them.
+func (r *helmRepository) servedAmong(ctx context.Context, name string, entries []index.Entry) (Listing, error) {
+	tried := map[string]bool{}
+	var unreachable error
+	for _, entry := range entries {
+		chart, err := r.chart(ctx, name, entry)
+		if err != nil || tried[chart.Location] {
+			continue
+		}
+		tried[chart.Location] = true
+		data, err := chart.archive(ctx)
+		if err != nil {
+			// An archive that cannot be reached today may be the right one, so no other stands in.
+			if errors.Is(err, ErrNotFound) {
+				continue
+			}
+			unreachable = err
+			break
+		}
+		served := digest.FromBytes(data).String()
+		if slices.ContainsFunc(entries, func(e index.Entry) bool { return normalDigest(e.Digest) == served }) {
+			chart.Digest = served
+			return chart, nil
+		}
+	}
+	// The other versions are still good, so this one fails only when it is fetched.
+	chart, err := r.chart(ctx, name, entries[0])
+	if unreachable != nil {
+		chart.Digest = ""
+		chart.archive = func(context.Context) ([]byte, error) { return nil, unreachable }
+	}
+	return chart, err
 }
 
 func (r *helmRepository) indexWith(ctx context.Context, name string) (*index.Index, error) {
@@ -82,34 +135,38 @@ func (r *helmRepository) indexWith(ctx context.Context, name string) (*index.Ind
 	defer r.mu.Unlock()
 	if !r.read[name] {
 		r.wanted[name] = true
-		listing, err := r.fetch(ctx, index.Scan)
+		contents, err := r.fetch(ctx, index.Scan)
 		if errors.Is(err, index.ErrIrregular) {
-			listing, err = r.fetch(ctx, index.Parse)
+			contents, err = r.fetch(ctx, index.Parse)
 		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		r.read, r.index, r.err = maps.Clone(r.wanted), listing, err
+		r.read, r.index, r.err = maps.Clone(r.wanted), contents, err
 	}
 	return r.index, r.err
 }
 
-func (r *helmRepository) fetch(ctx context.Context, read func(io.Reader, map[string]bool) (*index.Index, error)) (*index.Index, error) {
+// indexReader is index.Scan or index.Parse.
+type indexReader func(r io.Reader, wanted map[string]bool) (*index.Index, error)
+
+func (r *helmRepository) fetch(ctx context.Context, read indexReader) (*index.Index, error) {
+	const advice = "check that this is the address of a Helm repository"
 	address := r.base.JoinPath("index.yaml")
-	var listing *index.Index
+	var contents *index.Index
 	var unreadable error
 	_, err := r.web.get(ctx, address, transport.Body{
 		Name:    shown(address),
 		Limit:   MaxIndexSize,
-		Consume: func(body io.Reader) { listing, unreadable = read(body, r.wanted) },
+		Consume: func(body io.Reader) { contents, unreadable = read(body, r.wanted) },
 	})
 	switch {
 	case errors.Is(err, ErrNotFound):
-		return nil, fmt.Errorf("%w; check that this is the address of a Helm repository", err)
+		return nil, fmt.Errorf("%w; %s", err, advice)
 	case err == nil && unreadable != nil:
-		return nil, fmt.Errorf("%s: %w; check that this is the address of a Helm repository", shown(address), unreadable)
+		return nil, fmt.Errorf("%s: %w; %s", shown(address), unreadable, advice)
 	}
-	return listing, err
+	return contents, err
 }
 
 func (r *helmRepository) chart(ctx context.Context, name string, entry index.Entry) (Listing, error) {
@@ -135,7 +192,8 @@ func (r *helmRepository) chart(ctx context.Context, name string, entry index.Ent
 	} else {
 		// The other versions are still good, so this one fails only when it is fetched.
 		chart.archive = func(context.Context) ([]byte, error) {
-			return nil, fmt.Errorf("%s lists %s %s without an https://, http:// or oci:// address", shown(r.base), name, entry.Version)
+			return nil, fmt.Errorf("%s lists %s %s without an https://, http:// or oci:// address",
+				shown(r.base), name, entry.Version)
 		}
 	}
 	chart.Name, chart.Version, chart.Digest = name, entry.Version, listed
@@ -145,7 +203,7 @@ func (r *helmRepository) chart(ctx context.Context, name string, entry index.Ent
 // resolveURL returns nil for an address that is not on the web.
 func (r *helmRepository) resolveURL(address string) *url.URL {
 	u, err := r.base.Parse(address)
-	if err != nil || address == "" || !isWeb(u.String()) {
+	if err != nil || address == "" || !isWeb(u.String()) || transport.CheckAddress(u.String()) != nil {
 		return nil
 	}
 	// As in Helm, the repository's query, often a token, goes with a relative address.
