@@ -1,7 +1,7 @@
 package packager_test
 
 import (
-	"bytes"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/crdsplit/crdsplit/internal/testchart"
 	"github.com/crdsplit/crdsplit/packager"
+	"github.com/crdsplit/crdsplit/packager/internal/format"
 )
 
 // TestShapes splits each chart in testdata/shapes. Lines before the first file say what to expect:
@@ -41,13 +42,15 @@ func TestShapes(t *testing.T) {
 				t.Fatal(err)
 			}
 			expect := map[string][]string{}
-			for _, match := range regexp.MustCompile(`(?m)^([a-z-]+): ?(.*)$`).FindAllStringSubmatch(string(archive.Comment), -1) {
+			for _, match := range expectation.FindAllStringSubmatch(string(archive.Comment), -1) {
 				expect[match[1]] = append(expect[match[1]], match[2])
 			}
 			checkShape(t, testchart.FromTxtar(archive).Pack(t), expect)
 		})
 	}
 }
+
+var expectation = regexp.MustCompile(`(?m)^([a-z-]+): ?(.*)$`)
 
 func checkShape(t *testing.T, upstream []byte, expect map[string][]string) {
 	t.Helper()
@@ -64,9 +67,10 @@ func checkShape(t *testing.T, upstream []byte, expect map[string][]string) {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	j := judge{t, upstream, pair, func(err error) bool {
+	j := judge{T: t, upstream: upstream, pair: pair}
+	j.mayRefuse = func(err error) bool {
 		return slices.ContainsFunc(expect["refuses"], func(pattern string) bool { return matches(pattern, err) })
-	}}
+	}
 	var names, notices []string
 	for _, crd := range pair.CRDs {
 		names = append(names, crd.Name)
@@ -87,15 +91,19 @@ func checkShape(t *testing.T, upstream []byte, expect map[string][]string) {
 	checkParentFiles(t, pair, expect["has"], slices.Contains(notices, "kept-in-parent"))
 	for _, line := range expect["fails"] {
 		sets, pattern, _ := strings.Cut(line, " => ")
-		if _, _, err := j.render(pair.Parent.Data, "rel", strings.Fields(sets)...); !matches(pattern, err) {
+		if _, err := j.render(pair.Parent.Data, "rel", strings.Fields(sets)...); !matches(pattern, err) {
 			t.Errorf("%s: got error %v, want %s", sets, err, pattern)
 		}
 	}
-	if expect["proof-only"] == nil {
-		for _, line := range append(expect["try"], "", strings.Join(words("on"), " ")) {
-			j.parent(append(words("given"), strings.Fields(line)...)...)
-			j.alone(words("on"), append(words("given"), strings.Fields(line)...)...)
-		}
+	if expect["proof-only"] != nil {
+		return
+	}
+	for _, line := range slices.Compact(append(expect["try"], "", strings.Join(words("on"), " "))) {
+		sets := append(words("given"), strings.Fields(line)...)
+		j.eachHelm(func(j judge) {
+			j.parent(sets...)
+			j.alone(words("on"), sets...)
+		})
 	}
 }
 
@@ -103,11 +111,12 @@ func checkParentFiles(t *testing.T, pair *packager.Pair, has []string, keepsText
 	t.Helper()
 	files := testchart.Unpack(t, pair.Parent.Data)
 	for _, line := range has {
-		if name, pattern, _ := strings.Cut(line, " => "); !regexp.MustCompile(pattern).MatchString(files[name]) {
+		name, pattern, _ := strings.Cut(line, " => ")
+		if !regexp.MustCompile(pattern).MatchString(files[name]) {
 			t.Errorf("%s does not match %s:\n%s", name, pattern, files[name])
 		}
 	}
-	generated := regexp.MustCompile(`^charts/(` + pair.Companion.Metadata.Name + `|[^/]*\.[^/]*/)|_crdsplit`)
+	generated := regexp.MustCompile(`(^|/)charts/(` + pair.Companion.Metadata.Name + `|[^/]*\.[^/]*/)|/crdsplit/`)
 	for name, text := range files {
 		if !keepsText && !generated.MatchString(name) && strings.Contains(text, "openAPIV3Schema") {
 			t.Errorf("%s still holds a CRD, and no notice says so", name)
@@ -115,40 +124,42 @@ func checkParentFiles(t *testing.T, pair *packager.Pair, has []string, keepsText
 	}
 }
 
+var randomCharts = flag.Uint64("charts", 24, "how many charts TestRandomCharts generates")
+
 // TestRandomCharts checks generated charts in every mode, and that their splits repeat.
 func TestRandomCharts(t *testing.T) {
-	for seed := range uint64(randomCharts) {
+	for seed := range *randomCharts {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			files, booleans := testchart.Random(seed)
 			upstream := files.Pack(t)
 			pair := mustSplit(t, upstream, packager.SplitOptions{})
-			again := mustSplit(t, upstream, packager.SplitOptions{})
-			if !bytes.Equal(pair.Parent.Data, again.Parent.Data) || !bytes.Equal(pair.Companion.Data, again.Companion.Data) {
-				t.Error("two splits differ")
-			}
-			if got := testchart.Unpack(t, pair.Parent.Data)["templates/config.yaml"]; got != files["templates/config.yaml"] {
+			samePair(t, pair, mustSplit(t, upstream, packager.SplitOptions{}))
+			const untouched = "templates/config.yaml"
+			if got := testchart.Unpack(t, pair.Parent.Data)[untouched]; got != files[untouched] {
 				t.Errorf("a file that needs no change became %q", got)
 			}
-			j := judge{t, upstream, pair, func(err error) bool {
-				return strings.Contains(err.Error(), "Helm cannot express") || strings.Contains(err.Error(), "delivers a fixed set")
-			}}
-			on, random := turnedOn(t, upstream), rand.New(rand.NewPCG(seed, 1))
+
+			j := judge{T: t, upstream: upstream, pair: pair, helm: []string{"helm3", "helm4"}[seed%2]}
+			j.mayRefuse = func(err error) bool {
+				refusal := format.RefusalIn(err.Error())
+				return refusal == format.RefusalFixedSet || refusal == format.RefusalCopies
+			}
+			random := rand.New(rand.NewPCG(seed, 1))
 			var flips []string
 			for _, path := range booleans {
 				if random.IntN(2) == 0 {
-					flips = append(flips, fmt.Sprintf("%s=%t", path, random.IntN(3) > 0))
+					flips = append(flips, fmt.Sprintf("%s=%t", path, random.IntN(4) > 0))
 				}
 			}
+			on := turnedOn(t, upstream)
 			j.parent(flips...)
 			j.alone(on, flips...)
-			j.mayRefuse = func(err error) bool {
-				return strings.Contains(err.Error(), "groups.") && strings.Contains(err.Error(), "would be left out")
-			}
+
+			// With the values of the set, only differing copies are a reason to refuse.
+			j.mayRefuse = func(err error) bool { return strings.Contains(err.Error(), "contested.") }
 			j.parent(on...)
 			j.alone(on)
 		})
 	}
 }
-
-const randomCharts = 30

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -69,14 +68,14 @@ func TestCompanionValues(t *testing.T) {
 		"parent.values.extra=true groups.two-io=false":       "a.one.io",
 		"parent.values.extra=true groups.one-io=false":       "Set caBundle",
 		"installOnce=true groups.two-io=false":               "a.one.io true",
-		"installOnce=true groups.two-io=false enabled=false": "cannot express",
+		"installOnce=true groups.two-io=false enabled=false": "crdsplit:conditions",
 		"installOnce=true":                                   "spec.service depends on the release",
 		"installOnce=false groups.two-io=false guard=false":  "a.one.io false",
 		"parent.value.extra=true":                            "'value' not allowed",
 	} {
 		var got string
 		j.mayRefuse = func(err error) bool { got = err.Error(); return true }
-		if crds, _, ok := j.split(j.pair.Companion.Data, "rel-crds", strings.Fields(sets)...); ok {
+		if crds, ok := j.split(j.pair.Companion.Data, "rel-crds", strings.Fields(sets)...); ok {
 			got = fmt.Sprint(crds)
 		}
 		if !strings.Contains(got, want) {
@@ -92,8 +91,8 @@ func TestStripDescriptions(t *testing.T) {
 	files["templates/b.yaml"] = testchart.CRD("b.two.io") + more
 	j := judge{T: t, pair: mustSplit(t, files.Pack(t), packager.SplitOptions{StripDescriptions: true})}
 	for _, once := range []string{"guard=true", "installOnce=true", "installOnce=false"} {
-		parent, _, _ := j.split(j.pair.Parent.Data, "rel", "app-crds."+once)
-		alone, _, _ := j.split(j.pair.Companion.Data, "rel", once)
+		parent, _ := j.split(j.pair.Parent.Data, "rel", "app-crds."+once)
+		alone, _ := j.split(j.pair.Companion.Data, "rel", once)
 		const want = "openAPIV3Schema:map[properties:map[description:map[default:map[description:data] maximum:9007199254740993 type:string]] type:object]"
 		if got := fmt.Sprint(parent, alone); strings.Count(got, want) != 4 {
 			t.Errorf("%s: got %s", once, got)
@@ -113,11 +112,16 @@ func TestParentInOtherHands(t *testing.T) {
 		}
 		umbrella["charts/app/"+name] = text
 	}
-	for sets, want := range map[string]string{"one.app-crds.enabled=false": "a.one.io b.two.io", "one.app-crds.enabled=false two.app-crds.groups.one-io=false": "b.two.io"} {
-		crds, _, _ := judge{T: t}.split(umbrella.Pack(t), "rel", strings.Fields(sets)...)
-		if got := strings.Join(slices.Sorted(maps.Keys(wantedSpecs(crds))), " "); got != want || len(crds) != len(wantedSpecs(crds)) {
-			t.Errorf("%s: got %v", sets, crds)
-		}
+	for sets, want := range map[string]string{
+		"":                                    "a.one.io a.one.io b.two.io b.two.io",
+		"one.app-crds=null two.app-crds=null": "a.one.io a.one.io b.two.io b.two.io",
+		"one.app-crds.enabled=false":          "a.one.io b.two.io",
+		"one.app-crds.enabled=false two.app-crds.groups.one-io=false": "b.two.io",
+	} {
+		judge{T: t}.eachHelm(func(j judge) {
+			got, _ := j.split(umbrella.Pack(t), "rel", strings.Fields(sets)...)
+			j.same("the CRDs", strings.Fields(sets), want, got.crds().names())
+		})
 	}
 }
 
@@ -161,7 +165,7 @@ func TestOverflowIsKnownBeforeThePush(t *testing.T) {
 	files["crds/a.yaml"] = strings.Replace(files["crds/a.yaml"], "A thing.", fmt.Sprintf("x%x", noise), 1)
 	var got []string
 	for _, notice := range mustSplit(t, files.Pack(t), packager.SplitOptions{}).Notices {
-		if notice.Kind == packager.NoticeSecret && strings.Contains(notice.Message, "--strip-descriptions") {
+		if notice.Kind == packager.NoticeSecret && strings.Contains(notice.Message, "descriptions") {
 			mode, _, _ := strings.Cut(notice.Message, " needs")
 			got = append(got, mode)
 		}
@@ -182,7 +186,7 @@ func TestShared(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, once := range []string{"installOnce=false", "installOnce=true"} {
-			if crds, _, _ := (judge{T: t}).split(shared.Data, "rel", once); len(crds) != 1 || crds[0].Name != want {
+			if crds, _ := (judge{T: t}).split(shared.Data, "rel", once); len(crds) != 1 || crds[0].Name != want {
 				t.Errorf("%s, %s: got %v", group, once, crds)
 			}
 		}
@@ -224,7 +228,8 @@ func TestLargeCRDsAskForServerSideApply(t *testing.T) {
 	files["crds/c.yaml"], files["templates/d.yaml"] = testchart.CRD("c.large.io")+large, testchart.CRD("d.large.io")+large
 	j := judge{T: t, pair: mustSplit(t, files.Pack(t), packager.SplitOptions{})}
 	for _, once := range []string{"guard=true", "installOnce=true", "installOnce=false"} {
-		crds, _, err := j.render(j.pair.Parent.Data, "rel", "app-crds."+once)
+		all, err := j.render(j.pair.Parent.Data, "rel", "app-crds."+once)
+		crds := all.crds()
 		if err != nil || len(crds) != 4 {
 			t.Fatal(len(crds), err)
 		}

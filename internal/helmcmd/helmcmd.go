@@ -112,8 +112,11 @@ func (c Commands) Migrate(mirror string) string {
 	if !strings.HasPrefix(mirror, "oci://") {
 		mirror = anyMirror
 	}
-	return "crdsplit cluster migrate " + Line(slices.Concat([]string{c.Release, "--mirror", mirror}, c.namespace())...)
+	return c.cluster("migrate", "--mirror", mirror)
 }
+
+// Protect makes every revision of a running release harmless to its CRDs.
+func (c Commands) Protect() string { return c.cluster("protect") }
 
 // Line joins arguments into one line for a shell.
 func Line(arguments ...string) string {
@@ -122,6 +125,10 @@ func Line(arguments ...string) string {
 		words[i] = shell.Word(argument)
 	}
 	return strings.Join(words, " ")
+}
+
+func (c Commands) cluster(verb string, flags ...string) string {
+	return "crdsplit cluster " + verb + " " + Line(slices.Concat([]string{c.Release}, flags, c.namespace())...)
 }
 
 func (c Commands) companion(verb string, flags ...string) string {

@@ -2,41 +2,39 @@ package testchart
 
 import (
 	"bytes"
-	"encoding/json"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
-	"helm.sh/helm/v3/pkg/chart/loader"
-	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/engine"
-	"helm.sh/helm/v3/pkg/releaseutil"
-	"sigs.k8s.io/yaml"
+	loader3 "helm.sh/helm/v3/pkg/chart/loader"
+	util3 "helm.sh/helm/v3/pkg/chartutil"
+	engine3 "helm.sh/helm/v3/pkg/engine"
+	common4 "helm.sh/helm/v4/pkg/chart/common"
+	values4 "helm.sh/helm/v4/pkg/chart/common/util"
+	loader4 "helm.sh/helm/v4/pkg/chart/v2/loader"
+	util4 "helm.sh/helm/v4/pkg/chart/v2/util"
+	engine4 "helm.sh/helm/v4/pkg/engine"
 )
 
-// This file renders with Helm's own loader and engine, and parses everything.
-// It shares no code with crdsplit's proof, so each can catch the other's faults.
+// This file renders with Helm's own loaders and engines. It shares no code with
+// crdsplit's proof, so each can catch the other's faults.
 
-// Rendered is a chart as Helm renders it.
-type Rendered struct {
-	// Templates is each template's output by path; Folder is the files of crds/.
-	Templates map[string]string
-	Folder    []string
-}
+// Renderer renders an archive as the first install of a release in the namespace "ns".
+type Renderer func(archive []byte, release string, values map[string]any) (*Rendered, error)
 
-// Helm renders an archive for a release in the namespace "ns".
+// Helms holds a Renderer for each major version of Helm.
+var Helms = map[string]Renderer{"helm3": Helm, "helm4": Helm4}
+
+// Helm is the Renderer of Helm 3.
 func Helm(archive []byte, release string, values map[string]any) (*Rendered, error) {
-	chart, err := loader.LoadArchive(bytes.NewReader(archive))
+	chart, err := loader3.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
 		return nil, err
 	}
-	if err := chartutil.ProcessDependenciesWithMerge(chart, values); err != nil {
+	if err := util3.ProcessDependenciesWithMerge(chart, values); err != nil {
 		return nil, err
 	}
-	capabilities := chartutil.DefaultCapabilities.Copy()
-	capabilities.KubeVersion = chartutil.KubeVersion{Version: "v1.34.0", Major: "1", Minor: "34"}
-	top, err := chartutil.ToRenderValues(chart, values, chartutil.ReleaseOptions{Name: release, Namespace: "ns", Revision: 1, IsInstall: true}, capabilities)
+	capabilities := util3.DefaultCapabilities.Copy()
+	capabilities.KubeVersion = util3.KubeVersion{Version: "v1.34.0", Major: "1", Minor: "34"}
+	options := util3.ReleaseOptions{Name: release, Namespace: "ns", Revision: 1, IsInstall: true}
+	top, err := util3.ToRenderValues(chart, values, options, capabilities)
 	if err != nil {
 		return nil, err
 	}
@@ -44,53 +42,30 @@ func Helm(archive []byte, release string, values map[string]any) (*Rendered, err
 	for _, crd := range chart.CRDObjects() {
 		rendered.Folder = append(rendered.Folder, string(crd.File.Data))
 	}
-	rendered.Templates, err = engine.Render(chart, top)
+	rendered.Templates, err = engine3.Render(chart, top)
 	return rendered, err
 }
 
-// Object is a decoded object.
-type Object struct {
-	Kind, Name string
-	InFolder   bool
-	Fields     map[string]any
-}
-
-// Annotations returns the object's annotations, which the caller may change.
-func (o Object) Annotations() map[string]any {
-	metadata := o.Fields["metadata"].(map[string]any)
-	if metadata["annotations"] == nil {
-		metadata["annotations"] = map[string]any{}
+// Helm4 is the Renderer of Helm 4.
+func Helm4(archive []byte, release string, values map[string]any) (*Rendered, error) {
+	chart, err := loader4.LoadArchive(bytes.NewReader(archive))
+	if err != nil {
+		return nil, err
 	}
-	return metadata["annotations"].(map[string]any)
-}
-
-// Objects returns the objects, sorted, with Lists opened.
-func (r *Rendered) Objects() ([]Object, error) {
-	texts := slices.Clone(r.Folder)
-	for _, path := range slices.Sorted(maps.Keys(r.Templates)) {
-		if !strings.HasSuffix(path, "NOTES.txt") {
-			texts = append(texts, r.Templates[path])
-		}
+	if err := util4.ProcessDependencies(chart, values); err != nil {
+		return nil, err
 	}
-	var objects []Object
-	for i, text := range texts {
-		for _, doc := range releaseutil.SplitManifests(text) {
-			var fields map[string]any
-			if err := yaml.Unmarshal([]byte(doc+"\n"), &fields, func(d *json.Decoder) *json.Decoder { d.UseNumber(); return d }); err != nil {
-				return nil, fmt.Errorf("%w in\n%s", err, doc)
-			}
-			items, _ := fields["items"].([]any)
-			if items == nil && fields != nil {
-				items = []any{fields}
-			}
-			for _, item := range items {
-				fields := item.(map[string]any)
-				objects = append(objects, Object{fields["kind"].(string), fields["metadata"].(map[string]any)["name"].(string), i < len(r.Folder), fields})
-			}
-		}
+	capabilities := common4.DefaultCapabilities.Copy()
+	capabilities.KubeVersion = common4.KubeVersion{Version: "v1.34.0", Major: "1", Minor: "34"}
+	options := common4.ReleaseOptions{Name: release, Namespace: "ns", Revision: 1, IsInstall: true}
+	top, err := values4.ToRenderValues(chart, values, options, capabilities)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortStableFunc(objects, func(a, b Object) int {
-		return strings.Compare(fmt.Sprint(a.Kind, a.Name, a.InFolder, a.Fields["spec"]), fmt.Sprint(b.Kind, b.Name, b.InFolder, b.Fields["spec"]))
-	})
-	return objects, nil
+	rendered := &Rendered{}
+	for _, crd := range chart.CRDObjects() {
+		rendered.Folder = append(rendered.Folder, string(crd.File.Data))
+	}
+	rendered.Templates, err = engine4.Render(chart, top)
+	return rendered, err
 }

@@ -67,7 +67,7 @@ func FromTxtar(archive *txtar.Archive) Files {
 				return Metadata(parts[0])
 			}
 			kind, name, _ := strings.Cut(match[2], " ")
-			return "apiVersion: v1\nkind: " + kind + "\nmetadata:\n  name: " + name + "\n"
+			return object(kind, name)
 		})
 	}
 	return files

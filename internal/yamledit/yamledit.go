@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"reflect"
+	"regexp"
 	"slices"
 
 	yaml "go.yaml.in/yaml/v3"
@@ -61,9 +62,65 @@ func splice(data []byte, root *yaml.Node, at int) []byte {
 	return insertLines(bytes.Join(lines[:start], nil), entry, bytes.Join(lines[end:], nil))
 }
 
-// AppendLines adds lines to a file, with the line ending that the file uses.
-func AppendLines(data, lines []byte) []byte { return insertLines(data, lines, nil) }
+// Append adds the entries of a block mapping, given as lines, to the mapping in data. Where the
+// layout allows, as that of JSON does not, every byte of both stays as it is.
+func Append(data, lines []byte) ([]byte, error) {
+	if endsInBlockMapping(data) {
+		return insertLines(data, lines, nil), nil
+	}
+	added, err := parse(lines)
+	if err != nil {
+		return nil, err
+	}
+	return Rewrite(data, func(root *yaml.Node) {
+		root.Style = 0
+		root.Content = append(root.Content, added.Content[0].Content...)
+	})
+}
 
+// endsInBlockMapping tells whether an entry on the next line would join the mapping in data and
+// change nothing else. A block scalar that keeps its blank lines, or lacks its last newline, would change.
+func endsInBlockMapping(data []byte) bool {
+	document, err := parse(data)
+	if err != nil {
+		return false
+	}
+	root := document.Content[0]
+	if len(root.Content) == 0 {
+		return root.Line == 0
+	}
+	last := root
+	for len(last.Content) > 0 {
+		last = last.Content[len(last.Content)-1]
+	}
+	if last.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+		return sameValue(data, insertLines(data, []byte("\n"), nil)) && isBlockAtMargin(root)
+	}
+	return isBlockAtMargin(root)
+}
+
+func isBlockAtMargin(mapping *yaml.Node) bool {
+	return mapping.Style&yaml.FlowStyle == 0 && mapping.Content[0].Column == 1
+}
+
+var documentMarker = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
+
+// CutFirstDocument cuts a stream of YAML where its first document ends.
+func CutFirstDocument(data []byte) (first, rest []byte) {
+	started := false
+	end := 0
+	for line := range bytes.Lines(data) {
+		if started && documentMarker.Match(line) {
+			break
+		}
+		content := bytes.TrimLeft(line, "\ufeff \t\r\n")
+		started = started || len(content) > 0 && content[0] != '#' && content[0] != '%'
+		end += len(line)
+	}
+	return data[:end], data[end:]
+}
+
+// insertLines puts lines between two parts of a file, with the line ending that the file uses.
 func insertLines(before, lines, after []byte) []byte {
 	if len(before) > 0 && !bytes.HasSuffix(before, []byte("\n")) {
 		lines = slices.Concat([]byte("\n"), lines)

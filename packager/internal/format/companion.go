@@ -12,7 +12,7 @@ import (
 )
 
 // Current is the chart format that this release writes.
-const Current = "1"
+const Current = "2"
 
 // The annotations in a companion's Chart.yaml.
 const (

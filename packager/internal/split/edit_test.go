@@ -38,7 +38,7 @@ func FuzzHoistDefines(f *testing.F) {
 			return
 		}
 		body, defines := hoistDefines(source)
-		parts := []string{string(wrap(`"the body"`, body))}
+		parts := []string{string(wrap("the body", body))}
 		for _, define := range defines {
 			parts = append(parts, define.text+"\n")
 		}
@@ -98,27 +98,28 @@ func FuzzRelocateReads(f *testing.F) {
 // FuzzAdmit holds a schema to stay JSON, and to gain the key and nothing else.
 func FuzzAdmit(f *testing.F) {
 	f.Add(`{"additionalProperties": false}`)
-	f.Add("\ufeff{\r\n \"properties\": {}, \"properties\": {\"a\": {}}, \"unevaluatedProperties\": false}")
-	f.Add(`{"$ref": "#/d/a~1b/0", "d": {"a/b": [{"additionalProperties": {"type": "string"}, "anyOf": [{"$ref": "#/d/a~1b/0"}]}]}}`)
+	f.Add("\ufeff{\r\n" + `"patternProperties": {}, "patternProperties": {"a": {}}, "unevaluatedProperties": false}`)
+	f.Add(`{"$ref": "#/d/a~1b/0", "d": {"a/b": [` +
+		`{"additionalProperties": {"type": "string"}, "anyOf": [{"$ref": "#/d/a~1b/0"}]}]}}`)
 	f.Fuzz(func(t *testing.T, before string) {
 		var want, got any
 		if json.Unmarshal([]byte(strings.TrimPrefix(before, "\ufeff")), &want) != nil || strings.Contains(before, "added") {
 			return
 		}
-		after, err := admit([]byte(before), []string{"added"})
+		after, err := admit([]byte(before), "added")
 		if err != nil {
 			t.Fatal(err)
 		}
 		paths := closedSchemas(want, nil, map[string]bool{})
 		for _, path := range paths {
-			node := at(want, path).(map[string]any)
-			if _, isObject := node["properties"].(map[string]any); !isObject {
-				if _, present := node["properties"]; present {
+			node := nodeAt(want, path).(map[string]any)
+			if _, isObject := node["patternProperties"].(map[string]any); !isObject {
+				if _, present := node["patternProperties"]; present {
 					return // not a schema
 				}
-				node["properties"] = map[string]any{}
+				node["patternProperties"] = map[string]any{}
 			}
-			node["properties"].(map[string]any)["added"] = map[string]any{"type": "object"}
+			node["patternProperties"].(map[string]any)["added"] = map[string]any{"description": "Added by crdsplit."}
 		}
 		if len(paths) == 0 && string(after) != before {
 			t.Errorf("%q needs no change, but became %q", before, after)

@@ -1,58 +1,193 @@
 package split
 
 import (
-	"bytes"
 	"embed"
-	"strconv"
+	"path"
+	"slices"
 	"strings"
 	"sync"
 	"text/template"
 
+	"github.com/crdsplit/crdsplit/internal/helmcmd"
 	"github.com/crdsplit/crdsplit/internal/markdown"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
+	"github.com/crdsplit/crdsplit/packager/internal/format"
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// The .tpl files are Helm templates that go into the charts. The others are
-// filled in here, between [[ and ]].
+// These files go into the charts. What stands between [[ and ]] is filled in by crdsplit, from a
+// page. What stands between {{ and }} is for Helm, and names that start with "crdsplit." get the
+// companion's name and version instead.
 //
 //go:embed templates
 var embedded embed.FS
 
-// helpers returns the named Helm templates of one of the two charts, and the plan.
-func (s *splitter) helpers(files ...string) []byte {
-	var text strings.Builder
-	for _, file := range files {
-		data, _ := embedded.ReadFile("templates/" + file) // the names are constants
-		text.Write(data)
-	}
-	named := strings.NewReplacer(`"crdsplit.`, `"`+s.prefix, "COMPANION", s.name).Replace(text.String())
-	return []byte(named + "\n{{- define " + s.define("plan") + " }}{{ " + strconv.Quote(render.JSON(s.plan)) + " }}{{ end }}\n")
+// manual is where the generated messages send a reader.
+const manual = "https://github.com/crdsplit/crdsplit/blob/main/docs/"
+
+// page fills in the embedded files.
+type page struct {
+	needs
+	Companion, Parent, Version, Repository string
+	MigratingPage, UpgradingPage           string
+	// HelmsDiffer is set if the companion holds upstream's default values once for each Helm.
+	HelmsDiffer bool
+
+	GroupKeys []string
+	CRDs      []pageCRD
+	// CRDValues are the values of the set as JSON, if it has any.
+	CRDValues              string
+	Commands               helmcmd.Commands
+	Caveats, SwitchCaveats []string
+	Jobs                   []discover.Job
+	FixedWebhooks          []struct{ CRD, Target string }
+	Edits                  []edit
 }
 
-// define returns the quoted name of a generated named template. Such names are
-// global, and an umbrella chart may hold several split charts or versions.
-func (s *splitter) define(name string) string { return strconv.Quote(s.prefix + name) }
+type pageCRD struct {
+	Name  string
+	InSet bool
+	// Gates are the companion's values that decide whether it is delivered.
+	Gates []string
+}
 
-var texts = sync.OnceValue(func() *template.Template {
+func (s *splitter) page() page {
+	p := page{
+		needs:         s.needs(),
+		Companion:     s.name,
+		Parent:        s.inv.Chart.Name(),
+		Version:       s.version(),
+		Repository:    s.opts.Repository,
+		MigratingPage: manual + "migrating.md",
+		UpgradingPage: manual + "upgrading.md",
+		GroupKeys:     s.groupKeys(),
+		CRDs:          s.pageCRDs(),
+		Commands:      s.commands(helmcmd.ReleaseName(s.inv.Chart.Name())),
+		Caveats:       s.caveats(),
+		SwitchCaveats: s.enabledCaveats(),
+		Jobs:          s.inv.Jobs,
+		Edits:         s.edits,
+	}
+	if len(s.inv.CRDValues) > 0 {
+		p.CRDValues = render.JSON(s.inv.CRDValues)
+	}
+	return p
+}
+
+func (s *splitter) pageCRDs() []pageCRD {
+	inSet := discover.Names(s.inv.Set.Objects)
+	var crds []pageCRD
+	for _, known := range s.inv.Known {
+		crd := pageCRD{Name: known.Name, InSet: inSet[known.Name]}
+		for _, gate := range known.Gates {
+			crd.Gates = append(crd.Gates, "parent.values."+gate)
+		}
+		if s.wants(manifest.GroupOf(known.Name)) {
+			crds = append(crds, crd)
+		}
+	}
+	return slices.CompactFunc(crds, func(a, b pageCRD) bool { return a.Name == b.Name })
+}
+
+// groupKeys returns the keys under the groups value.
+func (s *splitter) groupKeys() []string {
+	var keys []string
+	for _, group := range s.groups() {
+		keys = append(keys, format.GroupKey(group))
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// defineName returns the name of a generated named template. Such names are global, and an
+// umbrella chart may hold several split charts, or several versions of one.
+func (s *splitter) defineName(name string) string { return s.name + "@" + s.version() + "/" + name }
+
+// fill returns an embedded file, filled in.
+func (s *splitter) fill(name string, p page) ([]byte, error) {
+	var text strings.Builder
+	if err := embeddedTemplates().ExecuteTemplate(&text, name, p); err != nil {
+		return nil, err
+	}
+	return []byte(strings.ReplaceAll(text.String(), `"crdsplit.`, `"`+s.defineName(""))), nil
+}
+
+// helpers returns the plan and some embedded files of named templates, as files of a chart.
+func (s *splitter) helpers(folder string, p page, names ...string) ([]chartfile.File, error) {
+	plan, err := s.planTemplate(p.needs)
+	if err != nil {
+		return nil, err
+	}
+	files := []chartfile.File{{Name: folder + "/_plan.tpl", Data: plan}}
+	for _, name := range names {
+		data, err := s.fill(name, p)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, chartfile.File{Name: folder + "/_" + path.Base(name), Data: data})
+	}
+	return files, nil
+}
+
+// embeddedTemplates holds each embedded file under a name such as "parent/values.yaml".
+var embeddedTemplates = sync.OnceValue(func() *template.Template {
 	set := template.New("").Delims("[[", "]]")
-	switches, _ := embedded.ReadFile("templates/switches.yaml")
 	set.Funcs(template.FuncMap{
-		"code": markdown.Code,
-		"indent": func(text string) string {
-			return strings.ReplaceAll("  "+strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n  ")+"\n", "\n  \n", "\n\n")
-		},
-		"include": func(name string, data any) (string, error) {
-			var out strings.Builder
-			err := set.ExecuteTemplate(&out, name, data)
-			return out.String(), err
+		"text":    markdown.Text,
+		"code":    markdown.Code,
+		"codes":   codeList,
+		"comment": yamlComment,
+		"indent":  indent,
+		"include": func(name string, p page) (string, error) {
+			var text strings.Builder
+			err := set.ExecuteTemplate(&text, name, p)
+			return text.String(), err
 		},
 	})
-	template.Must(set.New("switches").Parse(string(switches)))
-	return template.Must(set.ParseFS(embedded, "templates/*-values.yaml", "templates/README.md"))
+	for _, folder := range []string{"both", "companion", "parent"} {
+		// The files are part of the program, so reading them cannot fail.
+		entries, _ := embedded.ReadDir("templates/" + folder)
+		for _, entry := range entries {
+			name := folder + "/" + entry.Name()
+			data, _ := embedded.ReadFile("templates/" + name)
+			template.Must(set.New(name).Parse(string(data)))
+		}
+	}
+	return set
 })
 
-func fill(name string, data page) ([]byte, error) {
-	var out bytes.Buffer
-	err := texts().ExecuteTemplate(&out, name, data)
-	return out.Bytes(), err
+// codeList writes each item as code in Markdown.
+func codeList(items []string) string {
+	codes := make([]string, len(items))
+	for i, item := range items {
+		codes[i] = markdown.Code(item)
+	}
+	return strings.Join(codes, ", ")
+}
+
+// yamlComment writes text as a comment in short lines.
+func yamlComment(text string) string {
+	const width = 78
+	lines := []string{"#"}
+	for word := range strings.FieldsSeq(text) {
+		if len(lines[len(lines)-1])+len(word) >= width {
+			lines = append(lines, "#")
+		}
+		lines[len(lines)-1] += " " + word
+	}
+	return strings.Join(lines, "\n")
+}
+
+// indent moves every line that is not empty two columns to the right.
+func indent(text string) string {
+	var indented strings.Builder
+	for line := range strings.Lines(text) {
+		if line != "\n" {
+			indented.WriteString("  ")
+		}
+		indented.WriteString(line)
+	}
+	return indented.String()
 }

@@ -1,215 +1,165 @@
 package split
 
 import (
-	"context"
+	"bytes"
+	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
+
+	"sigs.k8s.io/yaml"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// A condition sees only the values below the chart that declares it, and obeys
-// the first of its paths that is set. So the charts that deliver crds/ sit in
-// one of three places:
-//
-//   - In the companion's "groups" chart, whose own condition is installOnce.
-//     Nesting makes a true AND of enabled, installOnce and the group.
-//   - Beside it, for the copies of templated CRDs where "groups" is already on
-//     by default for upstream's crds/.
-//   - In the parent, as carriers, where upstream's conditions must decide too.
-//
-// The last two list their conditions, and the generated templates fail for the
-// combinations that such a list gets wrong.
+// documentStart leads every file that goes into a carrier. `helm show crds` in Helm 3 prints
+// the files with nothing between them, so without it they would merge into one document.
+const documentStart = "---\n"
 
-// crdFile is a protected CRD, ready for crds/.
-type crdFile struct {
-	name, group string
-	data        []byte
-}
-
-// staticCRD is a CRD from the crds/ of one instance.
-type staticCRD struct {
-	crdFile
+// folder is the crds/ of one instance.
+type folder struct {
 	instance *discover.Instance
+	// objects are in the order in which Helm installs them.
+	objects []folderObject
+	// inSet tells whether the instance is enabled by the values of the set.
+	inSet bool
 }
 
-// nested is a generated chart and its declaration.
-type nested struct {
-	dependency
-	files    []chartfile.File
-	children []nested
+// folderObject is one object of crds/, ready to be a file of a carrier.
+type folderObject struct {
+	// name and group are those of a CRD. Both are empty for any other object.
+	name, group string
+	// from is the file in which upstream has it, within its chart.
+	from string
+	data []byte
 }
 
-// folders are the generated charts that deliver crds/.
-type folders struct {
-	inCompanion, inParent []nested
-	// copies are upstream's crds/ for the source chart, where templates can read them.
-	copies []chartfile.File
-	// follows is the instance whose condition the companion's falls back to, if any.
-	follows *discover.Instance
-	// vendored: "groups" is on by default in the parent.
-	vendored bool
-}
+func (o folderObject) isCRD() bool { return o.name != "" }
 
-func (s *splitter) planFolders(ctx context.Context) error {
-	static, err := s.staticCRDs()
-	if err != nil {
-		return err
+// readFolders lists upstream's folders in the order in which Helm installs them. If none has a
+// CRD, there is nothing to keep in order, and they all stay as they are.
+func (s *splitter) readFolders() error {
+	if len(s.inv.Folders) == 0 {
+		return nil
 	}
-	s.folders.follows = s.commonGate(static)
-	var direct, alone []crdFile
-	var gated []staticCRD
-	inSet := map[string]bool{}
-	for _, crd := range static {
-		if len(crd.instance.Gates()) > 0 && s.folders.follows == nil {
-			gated = append(gated, crd)
-		} else {
-			direct, inSet[crd.name] = append(direct, crd.crdFile), true
+	byChart := map[*chartfile.Chart][]folderObject{}
+	for _, n := range installOrder(s.inv.Instances) {
+		objects, known := byChart[n.Chart]
+		if !known {
+			var err error
+			if objects, err = s.readFolder(n); err != nil {
+				return err
+			}
+			byChart[n.Chart] = objects
 		}
-	}
-	for _, crd := range gated {
-		if s.inv.Set.Enabled[crd.instance.ID] && !inSet[crd.name] {
-			alone, inSet[crd.name] = append(alone, crd.crdFile), true
+		if len(objects) > 0 {
+			s.folders = append(s.folders, &folder{instance: n, objects: objects, inSet: s.inv.Set.Enabled[n.ID]})
 		}
-	}
-	frozen, err := s.freeze(ctx, inSet)
-	if err != nil {
-		return err
-	}
-	s.planCompanionFolders(direct, alone, frozen)
-	if len(s.opts.Only) == 0 {
-		s.planCarriers(gated)
 	}
 	return nil
 }
 
-func (s *splitter) planCompanionFolders(direct, alone, frozen []crdFile) {
-	if s.folders.follows != nil {
-		s.plan.Follows = s.folders.follows.ID
-	}
-	groups := nested{dependency: dependency{Name: "groups", Condition: "installOnce,internal.never"}}
-	add := func(to *[]nested, path []string, kind, condition string, files []crdFile) {
-		for _, group := range groupsOf(files) {
-			key := format.GroupKey(group)
-			chart := folderChart(kind+"_"+key, strings.ReplaceAll(condition, "KEY", key), inGroup(files, key))
-			*to = append(*to, chart)
-			folder := planFolder{Path: append(slices.Clip(path), chart.Name), Groups: []string{group}, Chart: s.plan.Follows, InSet: true, OnceOnly: kind != "crds"}
-			if s.folders.follows != nil {
-				folder.Conditions = s.folders.follows.ConditionPaths()
-			}
-			s.plan.Folders = append(s.plan.Folders, folder)
+func (s *splitter) readFolder(n *discover.Instance) ([]folderObject, error) {
+	var all []folderObject
+	for _, file := range n.Chart.Helm.Files {
+		if !render.IsCRDFile(file.Name) {
+			continue
 		}
-	}
-	add(&groups.children, []string{"groups"}, "crds", "KEY", direct)
-	add(&groups.children, []string{"groups"}, "alone", "alone,KEY", alone) // the parent sets alone to false
-	if s.folders.vendored = len(direct) > 0; s.folders.vendored {
-		groups.Condition = "installOnce,internal.vendored"
-		add(&s.folders.inCompanion, nil, "once", "groups.KEY,installOnce,internal.never", frozen)
-	} else {
-		add(&groups.children, []string{"groups"}, "once", "KEY", frozen)
-	}
-	if len(groups.children) > 0 {
-		s.folders.inCompanion = append(s.folders.inCompanion, groups)
-	}
-}
-
-// staticCRDs protects each CRD of upstream's crds/ once, and lists it for each instance.
-func (s *splitter) staticCRDs() ([]staticCRD, error) {
-	var all []staticCRD
-	copies := map[string]string{} // a CRD's text to the name of its copy
-	protected := map[string]crdFile{}
-	for _, n := range s.inv.Instances {
-		for _, folder := range s.inv.Folders {
-			for _, object := range folder.Objects {
-				if folder.Chart != n.Chart || !object.IsCRD() || !s.wants(object.Group()) {
-					continue
+		objects, err := s.engine.FileObjects(n.Path+"/"+file.Name, file.Data, manifest.Whole)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			switch {
+			case object.IsCRD() && s.wants(object.Group()):
+				crd, err := s.protect(object, nil)
+				if err != nil {
+					return nil, fmt.Errorf("%s/%s: %w", n.Path, file.Name, err)
 				}
-				name, known := copies[object.Text]
-				if !known {
-					file, err := s.crdFile(object, nil)
-					if err != nil {
-						return nil, fmt.Errorf("%s/%s: %w", n.Path, folder.File, err)
-					}
-					name = freeName("static/"+file.name, ".yaml", func(name string) bool { return protected[name].data != nil })
-					copies[object.Text], protected[name] = name, file
-					s.folders.copies = append(s.folders.copies, chartfile.File{Name: name, Data: file.data})
-				}
-				file := protected[name]
-				all = append(all, staticCRD{file, n})
-				s.plan.Static = append(s.plan.Static, planStatic{Name: file.name, Group: file.group, Chart: n.ID, From: n.Path + "/" + folder.File, Copy: name})
+				crd.from = file.Name
+				all = append(all, crd)
+			case !s.isShared():
+				all = append(all, folderObject{from: file.Name, data: []byte(documentStart + object.Text + "\n")})
 			}
 		}
 	}
 	return all, nil
 }
 
-func (s *splitter) crdFile(object manifest.Object, drop func(section, key string) bool) (file crdFile, err error) {
+// protect returns a CRD with the annotations that keep it from being deleted, and without the
+// labels and annotations that drop names.
+func (s *splitter) protect(crd manifest.Object, drop func(section, key string) bool) (folderObject, error) {
 	if s.opts.StripDescriptions {
-		if object, err = object.StripDescriptions(); err != nil {
-			return file, err
+		var err error
+		if crd, err = crd.StripDescriptions(); err != nil {
+			return folderObject{}, err
 		}
 	}
-	data, err := object.Protect(drop)
-	return crdFile{object.Name(), object.Group(), data}, err
-}
-
-// commonGate returns the one condition that all the CRDs hang on, if there is
-// such a one and it matters: the companion's own condition can then include it.
-func (s *splitter) commonGate(static []staticCRD) *discover.Instance {
-	if len(static) == 0 {
-		return nil
+	data, err := crd.Protect(drop)
+	if err != nil {
+		return folderObject{}, err
 	}
-	gates := static[0].instance.Gates()
-	for _, n := range s.inv.Instances {
-		own := n.Gates()
-		if !s.holdsCRDs(n.Chart) {
-			continue
-		}
-		isStatic := slices.ContainsFunc(static, func(crd staticCRD) bool { return crd.instance == n })
-		if len(gates) != 1 || len(own) == 0 || own[0] != gates[0] || isStatic && len(own) > 1 {
-			return nil
+	if bytes.Contains(data, []byte(droppedWords)) {
+		if data, err = specAsJSON(data); err != nil {
+			return folderObject{}, err
 		}
 	}
-	return gates[0]
+	if !bytes.HasPrefix(data, []byte(documentStart)) {
+		data = slices.Concat([]byte(documentStart), data)
+	}
+	return folderObject{name: crd.Name(), group: crd.Group(), data: data}, nil
 }
 
-// folderChart holds each distinct CRD once in crds/.
-func folderChart(name, condition string, crds []crdFile) nested {
-	chart := nested{dependency: dependency{Name: name, Condition: condition}}
-	names, held := map[string]bool{}, map[*byte]bool{}
-	for _, crd := range crds {
-		if !held[&crd.data[0]] {
-			file := freeName("crds/"+crd.name, ".yaml", func(name string) bool { return names[name] })
-			names[file], held[&crd.data[0]] = true, true
-			chart.files = append(chart.files, chartfile.File{Name: file, Data: crd.data})
+// droppedWords are taken out of a template's output by Helm, and a static CRD may become one.
+const droppedWords = "<no value>"
+
+// specAsJSON rewrites a CRD with its spec as JSON, which escapes droppedWords.
+func specAsJSON(crd []byte) ([]byte, error) {
+	var fields map[string]json.RawMessage
+	if err := yaml.Unmarshal(crd, &fields); err != nil {
+		return nil, err
+	}
+	spec := fields["spec"]
+	delete(fields, "spec")
+	rest, err := yaml.Marshal(fields)
+	return fmt.Appendf(rest, "spec: %s\n", spec), err
+}
+
+// installOrder sorts instances as Helm walks them for crds/: a chart comes before its subcharts,
+// and of those the ones that it does not declare come first.
+func installOrder(instances []*discover.Instance) []*discover.Instance {
+	children := map[*discover.Instance][]*discover.Instance{}
+	for _, n := range instances[1:] {
+		children[n.Parent] = append(children[n.Parent], n)
+	}
+	var ordered []*discover.Instance
+	var visit func(n *discover.Instance)
+	visit = func(n *discover.Instance) {
+		ordered = append(ordered, n)
+		slices.SortStableFunc(children[n], func(a, b *discover.Instance) int { return declaredAt(a) - declaredAt(b) })
+		for _, child := range children[n] {
+			visit(child)
 		}
 	}
-	return chart
+	visit(instances[0])
+	return ordered
 }
 
-// groupsOf returns one API group for each key under groups.
-func groupsOf(files []crdFile) []string {
-	byKey := map[string]string{}
-	for _, file := range files {
-		byKey[format.GroupKey(file.group)] = file.group
-	}
-	return slices.Sorted(maps.Values(byKey))
+// declaredAt returns the index of a subchart among its parent's dependencies, or -1 if none of
+// them matches its name and version.
+func declaredAt(n *discover.Instance) int {
+	parent := n.Parent.Chart
+	return slices.IndexFunc(parent.Helm.Metadata.Dependencies, func(d *dependency) bool {
+		return declaredName(d) == n.Name && render.Resolve(parent, d) == n.Chart
+	})
 }
 
-func inGroup(files []crdFile, key string) []crdFile {
-	return slices.DeleteFunc(slices.Clone(files), func(file crdFile) bool { return format.GroupKey(file.group) != key })
-}
-
-// freeName numbers a name until it is not taken.
-func freeName(stem, extension string, taken func(string) bool) string {
-	name := stem + extension
-	for n := 2; taken(name); n++ {
-		name = fmt.Sprintf("%s_%d%s", stem, n, extension)
-	}
-	return name
+// moves tells whether a file of crds/ has left its place for the carriers.
+func (s *splitter) moves(ref discover.Ref) bool {
+	return slices.ContainsFunc(s.folders, func(f *folder) bool {
+		return f.instance.Chart == ref.Chart &&
+			slices.ContainsFunc(f.objects, func(o folderObject) bool { return o.from == ref.File })
+	})
 }

@@ -1,7 +1,6 @@
 package split
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -12,62 +11,73 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// freeze returns the templated CRDs of the companion's set as files for crds/,
-// but for those whose names are taken. What cannot be a file goes to plan.Tied.
-func (s *splitter) freeze(ctx context.Context, taken map[string]bool) ([]crdFile, error) {
-	crds, _ := render.EachOnce(render.CRDs(s.inv.Set.Objects))
-	crds = slices.DeleteFunc(crds, func(crd render.Object) bool { return taken[crd.Name()] || !s.wants(crd.Group()) })
+// Tied is a CRD that installOnce=true cannot deliver, since no file can stand for its template.
+type Tied struct {
+	Name  string `yaml:"name"`
+	Group string `yaml:"group"`
+	Why   string `yaml:"why"`
+}
+
+// freeze turns the templated CRDs of the set into files for crds/. It renders them for a second
+// release, and so learns what depends on the release or is random.
+func (s *splitter) freeze(ctx context.Context) error {
+	unique, _ := render.EachOnce(render.CRDs(s.inv.Set.Objects))
+	crds := filter(unique, func(crd render.Object) bool { return !crd.InFolder() && s.wants(crd.Group()) })
 	if len(crds) == 0 {
-		return nil, nil
+		return nil
 	}
-	others, err := s.renderElsewhere(ctx)
+	elsewhere, err := s.renderCRDs(ctx, s.engine, render.Request{Release: discover.OtherRelease})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var files []crdFile
 	for _, crd := range crds {
-		other := others[crd.From.Path+" "+crd.Name()]
+		other := elsewhere[originOf(crd)]
 		why, err := whyTied(crd, other)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if why != "" {
-			s.plan.Tied = append(s.plan.Tied, Tied{crd.Name(), crd.Group(), why})
+			s.tied = append(s.tied, Tied{Name: crd.Name(), Group: crd.Group(), Why: why})
 			continue
 		}
-		file, err := s.crdFile(crd.Object, func(section, key string) bool {
+		frozen, err := s.protect(crd.Object, func(section, key string) bool {
 			value, ok := other.Section(section)[key]
 			return !ok || value != crd.Section(section)[key] || strings.HasPrefix(key, manifest.HookAnnotation)
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		files = append(files, file)
+		s.frozen = append(s.frozen, frozen)
 	}
-	return files, nil
+	return nil
 }
 
-// renderElsewhere returns the set's CRDs for another release, by path and name.
-func (s *splitter) renderElsewhere(ctx context.Context) (map[string]*manifest.Object, error) {
-	needed := map[discover.Ref]bool{}
-	for _, t := range s.runs() {
-		needed[t.Ref] = true
+// origin identifies a CRD across renders.
+type origin struct{ path, name string }
+
+func originOf(crd render.Object) origin { return origin{crd.From.Path, crd.Name()} }
+
+// renderCRDs runs only the templates that CRDs need, with the values of the set.
+func (s *splitter) renderCRDs(
+	ctx context.Context, engine *render.Engine, request render.Request,
+) (map[origin]*manifest.Object, error) {
+	templates := s.imitatedTemplates()
+	request.Values = s.inv.CRDValues
+	request.Only = func(c *chartfile.Chart, file string) bool {
+		return slices.ContainsFunc(templates, func(t *discover.Template) bool { return t.Chart == c && t.File == file })
 	}
-	rendering, err := discover.Render(ctx, s.engine, s.inv.Chart, render.Request{
-		Values: s.inv.CRDValues, Release: discover.OtherRelease,
-		Only: func(c *chartfile.Chart, file string) bool { return needed[discover.Ref{Chart: c, File: file}] },
-	}, manifest.Heads)
+	rendering, err := discover.Render(ctx, engine, s.inv.Chart, request, manifest.Heads)
 	if err != nil {
 		return nil, err
 	}
-	others := map[string]*manifest.Object{}
-	for _, crd := range render.CRDs(rendering.Objects) {
-		key := crd.From.Path + " " + crd.Name()
-		others[key] = cmp.Or(others[key], &crd.Object)
+	crds := map[origin]*manifest.Object{}
+	for _, crd := range slices.Backward(render.CRDs(rendering.Objects)) {
+		crds[originOf(crd)] = &crd.Object
 	}
-	return others, nil
+	return crds, nil
 }
 
+// whyTied says why a CRD cannot be a file, given its copy for another release, or returns "".
 func whyTied(crd render.Object, other *manifest.Object) (string, error) {
 	if crd.From.Refusal != "" || !discover.ValidName(crd.Name()) {
 		return "it needs values that have no default", nil

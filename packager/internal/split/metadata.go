@@ -1,7 +1,9 @@
 package split
 
 import (
-	"fmt"
+	"cmp"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -9,82 +11,134 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/format"
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-type dependency = chart.Dependency
+// inheritedAnnotations are those of upstream's Chart.yaml that are true of its CRDs as well.
+// Others, such as its images, its changes and its signing key, are not.
+var inheritedAnnotations = []string{
+	"artifacthub.io/category",
+	"artifacthub.io/license",
+	"artifacthub.io/links",
+	"artifacthub.io/maintainers",
+	"artifacthub.io/prerelease",
+	"licenses",
+	"org.opencontainers.image.authors",
+	"org.opencontainers.image.documentation",
+	"org.opencontainers.image.licenses",
+	"org.opencontainers.image.source",
+	"org.opencontainers.image.url",
+	"org.opencontainers.image.vendor",
+}
 
-// nestedVersion is the version of every generated chart but the companion.
-const nestedVersion = "0.0.0"
+// Artifact Hub shows these on a chart's page.
+const (
+	cardsAnnotation    = "artifacthub.io/crds"
+	examplesAnnotation = "artifacthub.io/crdsExamples"
+)
 
-func (s *splitter) companionMetadata() chart.Metadata {
+func (s *splitter) companionMetadata() (chart.Metadata, error) {
 	upstream := s.inv.Chart.Helm.Metadata
 	annotations := map[string]string{format.VersionAnnotation: format.Current, format.ParentAnnotation: upstream.Name}
+	addIfAny := func(key, value string) {
+		if value != "" {
+			annotations[key] = value
+		}
+	}
+	for _, key := range inheritedAnnotations {
+		addIfAny(key, upstream.Annotations[key])
+	}
 	if len(s.inv.CRDValues) > 0 {
 		annotations[format.ValuesAnnotation] = render.JSON(s.inv.CRDValues)
 	}
 	if s.opts.StripDescriptions {
 		annotations[format.StripAnnotation] = "true"
 	}
-	if len(s.opts.Only) > 0 {
-		annotations[format.GroupsAnnotation] = strings.Join(s.opts.Only, " ")
+	addIfAny(format.GroupsAnnotation, strings.Join(s.opts.Only, " "))
+	if !s.isShared() {
+		addIfAny(examplesAnnotation, upstream.Annotations[examplesAnnotation])
 	}
+	cards, err := s.crdCards()
+	addIfAny(cardsAnnotation, cards)
+
 	return chart.Metadata{
-		Name: s.name, Version: upstream.Version, AppVersion: upstream.AppVersion, KubeVersion: upstream.KubeVersion,
+		Name:        s.name,
+		Version:     upstream.Version,
+		AppVersion:  upstream.AppVersion,
+		KubeVersion: upstream.KubeVersion,
 		Description: "The CustomResourceDefinitions of " + upstream.Name,
-		Home:        upstream.Home, Icon: upstream.Icon, Sources: upstream.Sources, Annotations: annotations,
-	}
+		Home:        upstream.Home,
+		Icon:        upstream.Icon,
+		Sources:     upstream.Sources,
+		Maintainers: upstream.Maintainers,
+		Deprecated:  upstream.Deprecated,
+		Annotations: annotations,
+	}, err
 }
 
-// generated builds a chart, and the nested charts that it declares.
-func generated(metadata chart.Metadata, children []nested, files []chartfile.File) (*chartfile.Chart, error) {
-	subcharts, dependencies, err := generateAll(children)
-	if err != nil {
-		return nil, err
-	}
-	metadata.APIVersion, metadata.Dependencies = chart.APIVersionV2, dependencies
-	data, err := yaml.Marshal(metadata)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", metadata.Name, err)
-	}
-	return chartfile.New(metadata.Name, append([]chartfile.File{{Name: "Chart.yaml", Data: data}}, files...), subcharts...)
+// crdCard is how Artifact Hub describes a CRD.
+type crdCard struct {
+	Kind        string `json:"kind"`
+	Version     string `json:"version"`
+	Name        string `json:"name"`
+	DisplayName string `json:"displayName"`
+	Description string `json:"description"`
 }
 
-func generateAll(charts []nested) (built []*chartfile.Chart, dependencies []*dependency, err error) {
-	// In the order in which an archive is read, so that packing it again changes nothing.
-	for _, n := range slices.SortedFunc(slices.Values(charts), func(a, b nested) int { return strings.Compare(a.Name, b.Name) }) {
-		sub, err := generated(chart.Metadata{Name: n.Name, Version: nestedVersion}, n.children, n.files)
+// crdCards describes the CRDs of the set as YAML, in upstream's words where it has some.
+func (s *splitter) crdCards() (string, error) {
+	var upstream []crdCard
+	// Upstream's list only lends words, so one that does not parse is no fault here.
+	_ = yaml.Unmarshal([]byte(s.inv.Chart.Helm.Metadata.Annotations[cardsAnnotation]), &upstream)
+
+	var cards []crdCard
+	crds, _ := render.EachOnce(render.CRDs(s.inv.Set.Objects))
+	for _, crd := range filter(crds, func(crd render.Object) bool { return s.wants(crd.Group()) }) {
+		spec, err := manifest.ReadSpec(crd.Text)
 		if err != nil {
-			return nil, nil, err
+			return "", err
 		}
-		n.Version = nestedVersion
-		built, dependencies = append(built, sub), append(dependencies, &n.dependency)
+		var own crdCard
+		if at := slices.IndexFunc(upstream, func(c crdCard) bool { return c.Kind == spec.Kind }); at >= 0 {
+			own = upstream[at]
+		}
+		cards = append(cards, crdCard{
+			Kind:        spec.Kind,
+			Version:     spec.Storage,
+			Name:        crd.Name(),
+			DisplayName: cmp.Or(own.DisplayName, spec.Kind),
+			Description: cmp.Or(own.Description, "A resource of the API group "+crd.Group()+"."),
+		})
 	}
-	return built, dependencies, nil
+	if cards == nil {
+		return "", nil
+	}
+	slices.SortFunc(cards, func(a, b crdCard) int { return strings.Compare(a.Name, b.Name) })
+	text, err := yaml.Marshal(cards)
+	return string(text), err
 }
 
-// chartObject returns what an instance's templates see as .Chart.
-func chartObject(n *discover.Instance) map[string]any {
-	m := n.Chart.Helm.Metadata
-	maintainers := []map[string]string{}
-	for _, maintainer := range m.Maintainers {
-		maintainers = append(maintainers, map[string]string{"Name": maintainer.Name, "Email": maintainer.Email, "URL": maintainer.URL})
-	}
-	annotations := m.Annotations
-	if annotations == nil {
-		annotations = map[string]string{}
-	}
-	return map[string]any{
-		"Name": n.Name, "Version": m.Version, "AppVersion": m.AppVersion, "APIVersion": m.APIVersion, "KubeVersion": m.KubeVersion,
-		"Description": m.Description, "Type": m.Type, "Home": m.Home, "Icon": m.Icon, "Deprecated": m.Deprecated,
-		"Sources": append([]string{}, m.Sources...), "Keywords": append([]string{}, m.Keywords...),
-		"Maintainers": maintainers, "Annotations": annotations, "IsRoot": n.Parent == nil,
-	}
-}
+var licenceName = regexp.MustCompile(`(?i)^((licen[cs]e|copying|notice)([-._][^/]*)?|licen[cs]es/.+)$`)
 
-func subchartExists(c *chartfile.Chart, name string) bool {
-	return slices.ContainsFunc(c.Subcharts, func(sub *chartfile.Chart) bool { return sub.Name() == name || sub.Entry == name }) ||
-		slices.ContainsFunc(c.Helm.Metadata.Dependencies, func(d *dependency) bool { return d.Alias == name })
+// licenceFiles returns the licences of the charts whose text the companion holds.
+func (s *splitter) licenceFiles() []chartfile.File {
+	var files []chartfile.File
+	for _, n := range s.inv.Instances {
+		if n != s.firstInstance(n.Chart) || n.Parent != nil && !s.holdsCRDs(n.Chart) {
+			continue
+		}
+		for _, f := range n.Chart.Helm.Files {
+			if !licenceName.MatchString(f.Name) {
+				continue
+			}
+			name := f.Name
+			if n.Parent != nil {
+				name = path.Join("subchart-licences", safeName(n.ID), f.Name)
+			}
+			files = append(files, chartfile.File{Name: name, Data: f.Data})
+		}
+	}
+	return files
 }

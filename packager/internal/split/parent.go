@@ -1,70 +1,52 @@
 package split
 
 import (
-	"fmt"
-	"reflect"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v3"
-
 	"github.com/crdsplit/crdsplit/internal/yamledit"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// fileSet is a chart's files while they are edited.
-type fileSet []chartfile.File
-
-func (f *fileSet) put(name string, data []byte) {
-	if at := slices.IndexFunc(*f, func(file chartfile.File) bool { return file.Name == name }); at >= 0 {
-		(*f)[at].Data = data
-	} else {
-		*f = append(*f, chartfile.File{Name: name, Data: data})
-	}
-}
-
-func (f *fileSet) has(name string) bool {
-	_, ok := chartfile.Find(*f, name)
-	return ok
-}
-
-// edit changes a file, which is empty if it is missing.
-func (f *fileSet) edit(name string, change func(data []byte) ([]byte, error)) error {
-	data, _ := chartfile.Find(*f, name)
-	data, err := change(data)
-	if err != nil {
-		return fmt.Errorf("%w: %s: %w; correct that file", chartfile.ErrInvalid, name, err)
-	}
-	f.put(name, data)
-	return nil
-}
-
-func (s *splitter) parent(companion *chartfile.Chart) (*chartfile.Chart, error) {
-	own, subcharts, err := s.rewrite(s.inv.Chart)
+// editParent returns the parent, complete but for the companion and its .helmignore.
+func (s *splitter) editParent() (*draft, error) {
+	parent, err := s.rewrite(s.inv.Chart, "")
 	if err != nil {
 		return nil, err
 	}
-	carriers, declared, err := generateAll(s.folders.inParent)
-	if err != nil {
-		return nil, err
-	}
-	files := fileSet(own)
-	s.addTemplates(&files)
-	if err := s.declare(&files, declared); err != nil {
-		return nil, err
-	}
-	if files.has("values.schema.json") {
-		if err := files.edit("values.schema.json", func(data []byte) ([]byte, error) { return admit(data, s.plan.Added) }); err != nil {
+	p := s.page()
+	if p.ParentTakesPart || p.HidesValues {
+		if err := s.addTemplates(parent, p); err != nil {
 			return nil, err
 		}
 	}
-	return s.withValues(files, slices.Concat(subcharts, []*chartfile.Chart{companion}, carriers))
+	added, err := s.fill("parent/values.yaml", p)
+	if err != nil {
+		return nil, err
+	}
+	why := "It gains the key " + s.name + ", with the switches."
+	err = s.editFile(parent, "values.yaml", why, func(data []byte) ([]byte, error) {
+		return addValues(data, added)
+	})
+	return parent, err
 }
 
-// addTemplates adds the helpers, and templates that run last and first of all.
-func (s *splitter) addTemplates(files *fileSet) {
-	first, last := "templates/crdsplit/first.yaml", "templates/0-crdsplit.yaml"
+// addTemplates adds the helpers, and the templates that run last and first of all.
+func (s *splitter) addTemplates(parent *draft, p page) error {
+	folder := freeName("templates/crdsplit", "", func(folder string) bool {
+		return slices.ContainsFunc(parent.files, func(f chartfile.File) bool { return strings.HasPrefix(f.Name, folder+"/") })
+	})
+	helpers, err := s.helpers(folder, p, parentHelpers(p.needs)...)
+	if err != nil {
+		return err
+	}
+	parent.files = append(parent.files, helpers...)
+
+	first, last := folder+"/first.yaml", "templates/0-crdsplit.yaml"
 	for _, t := range s.inv.Chart.Helm.Templates {
 		for render.RunOrder(first, t.Name) >= 0 {
 			first = strings.Replace(first, "/", "/crdsplit/", 1)
@@ -73,51 +55,67 @@ func (s *splitter) addTemplates(files *fileSet) {
 			last = strings.Replace(last, "/", "/+", 1)
 		}
 	}
-	helpers := []string{"common.tpl", "parent.tpl"}
-	if len(s.inv.Templates) > 0 {
-		helpers = append(helpers, "guard.tpl")
+	sources := map[string]string{last: "parent/last.yaml"}
+	if p.HidesValues {
+		sources[first] = "parent/first.yaml"
 	}
-	files.put(freeName("templates/_crdsplit", ".tpl", files.has), s.helpers(helpers...))
-	files.put(last, fmt.Appendf(nil, "{{- /* Added by crdsplit. Its name makes Helm run it last. */}}\n{{- template %s . }}\n", s.define("finish")))
-	if s.inv.HidesValues {
-		files.put(first, fmt.Appendf(nil, "{{- /* Added by crdsplit. Its path makes Helm run it first. */}}\n{{- template %s . }}\n", s.define("hide")))
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		data, err := s.fill(sources[name], p)
+		if err != nil {
+			return err
+		}
+		parent.files.put(name, data)
 	}
+	return nil
 }
 
-// withValues builds the parent with the companion's values added to values.yaml.
-func (s *splitter) withValues(files fileSet, subcharts []*chartfile.Chart) (*chartfile.Chart, error) {
-	added, err := fill("parent-values.yaml", s.page(true))
-	if err != nil {
-		return nil, err
+// parentHelpers names the embedded files of named templates that the parent needs while the
+// companion is off. While that is on, the parent can also call the companion's.
+func parentHelpers(n needs) []string {
+	names := []string{"both/switches.tpl", "parent/divert.tpl"}
+	if n.HasTemplates {
+		names = append(names, "parent/guard.tpl")
 	}
-	original, _ := chartfile.Find(files, "values.yaml")
-	files.put("values.yaml", yamledit.AppendLines(original, added))
-	if parent, err := chartfile.New("", files, subcharts...); err == nil && s.onlyGained(parent.Helm.Values) {
-		return parent, nil
+	if n.ParentReads {
+		names = append(names, "both/read.tpl", "both/cut.tpl", "both/parse.tpl")
 	}
-	// Lines cannot be added to every layout, such as JSON or several documents.
-	var block yaml.Node
-	if err := yaml.Unmarshal(added, &block); err != nil {
-		return nil, err
+	if n.HasCarriers {
+		names = append(names, "both/carriers.tpl")
 	}
-	err = files.edit("values.yaml", func([]byte) ([]byte, error) {
-		return yamledit.Rewrite(original, func(root *yaml.Node) {
-			root.Style, root.Content = 0, append(root.Content, block.Content[0].Content...)
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	return chartfile.New("", files, subcharts...)
+	return names
 }
 
-// onlyGained tells whether values are upstream's, and the companion's.
-func (s *splitter) onlyGained(values map[string]any) bool {
-	upstream := s.inv.Chart.Helm.Values
-	for key, value := range upstream {
-		if !reflect.DeepEqual(value, values[key]) {
-			return false
+// addValues adds a block of YAML to the first document of values.yaml, which is the only one
+// that Helm 3 reads. Helm 4 merges the others into it, so they keep their bytes.
+func addValues(data, block []byte) ([]byte, error) {
+	first, rest := yamledit.CutFirstDocument(data)
+	edited, err := yamledit.Append(first, block)
+	return slices.Concat(edited, rest), err
+}
+
+// addedValues returns a pattern for the keys that Helm adds to a chart's values for the subcharts
+// that it gains. It also matches those of other versions, which --reuse-values brings back.
+func (s *splitter) addedValues(c *chartfile.Chart) string {
+	patterns := []string{regexp.QuoteMeta(s.name) + "(-.+)?"}
+	for _, n := range s.inv.Instances {
+		// The first link of a chain is named for a path below one of the parent's subcharts.
+		if n.Parent != nil && n.Parent.Chart == c && len(n.Chart.Subcharts) > 0 {
+			patterns = append(patterns, regexp.QuoteMeta(n.Name)+`\..+`)
 		}
 	}
-	return len(values) == len(upstream)+1 && values[s.name] != nil
+	wide := regexp.MustCompile(wholeKey(patterns))
+	isUpstreams := slices.ContainsFunc(slices.Collect(maps.Keys(c.Helm.Values)), wide.MatchString) ||
+		slices.ContainsFunc(s.inv.Instances, func(n *discover.Instance) bool {
+			return n.Parent != nil && n.Parent.Chart == c && wide.MatchString(n.Name)
+		})
+	if !isUpstreams {
+		return wide.String()
+	}
+	patterns = []string{regexp.QuoteMeta(s.name)}
+	for _, chart := range s.additionsTo(c).charts {
+		patterns = append(patterns, regexp.QuoteMeta(chart.Name))
+	}
+	return wholeKey(patterns)
 }
+
+func wholeKey(patterns []string) string { return "^(" + strings.Join(patterns, "|") + ")$" }

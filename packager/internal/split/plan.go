@@ -1,94 +1,150 @@
 package split
 
-// plan is what the generated templates know about a chart. Both charts carry it as JSON.
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	yaml "go.yaml.in/yaml/v3"
+
+	"github.com/crdsplit/crdsplit/internal/helmcmd"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
+)
+
+// plan is what the generated templates know about a chart. They carry it as YAML.
 type plan struct {
-	// ParentRef and CompanionRef are the charts as helm install takes them.
-	ParentRef    string `json:"parentRef"`
-	CompanionRef string `json:"companionRef"`
-	// Charts are the instances that hold CRDs, and those above them, top first.
-	Charts []planChart `json:"charts"`
-	// Follows is the instance whose condition the companion's falls back to.
-	Follows string `json:"follows"`
-	// Groups are the API groups. Only, if not empty, restricts the chart to some.
-	Groups []string `json:"groups"`
-	Only   []string `json:"only,omitempty"`
-	// Static are the CRDs that upstream has in crds/.
-	Static []planStatic `json:"static,omitempty"`
-	// Folders are the generated charts that deliver crds/.
-	Folders []planFolder `json:"folders,omitempty"`
-	// Tied are the CRDs of the companion's set that cannot be files in crds/.
-	Tied []Tied `json:"tied,omitempty"`
-	// Guarded are the CRDs that upstream can template. With GuardOwned there
-	// may be others, because values name them.
-	Guarded    []string `json:"guarded,omitempty"`
-	GuardOwned bool     `json:"guardOwned,omitempty"`
-	// Added are the keys that the split adds to the parent's values.
-	Added []string `json:"added"`
-	// Random: a template that makes CRDs calls a random function.
-	Random bool `json:"random,omitempty"`
-	Strip  bool `json:"strip,omitempty"`
+	// Groups are the API groups of all CRDs, and OnlyGroups those of a shared chart.
+	Groups     []string `yaml:"groups,omitempty"`
+	OnlyGroups []string `yaml:"onlyGroups,omitempty"`
+	// Subcharts are those that the CRDs can depend on, each after its parent.
+	Subcharts []planSubchart `yaml:"subcharts,omitempty"`
+	// Follows is the ID of the subchart whose condition the companion's includes.
+	Follows  string        `yaml:"follows,omitempty"`
+	Static   []planStatic  `yaml:"static,omitempty"`
+	Carriers []planCarrier `yaml:"carriers,omitempty"`
+	Tied     []Tied        `yaml:"tied,omitempty"`
+	// Guarded are the CRDs that upstream can template, and Skipping those of them that it leaves
+	// out once the cluster has them.
+	Guarded  []string `yaml:"guarded,omitempty"`
+	Skipping []string `yaml:"skipping,omitempty"`
+	// AddedValues matches the keys that the split adds to the parent's values.
+	AddedValues string `yaml:"addedValues,omitempty"`
+	// Commands are those of the guard's message, with placeholders for the release.
+	Commands map[string]string `yaml:"commands,omitempty"`
 }
 
-type planChart struct {
-	ID         string   `json:"id"`
-	Parent     string   `json:"parent"`
-	Name       string   `json:"name"`
-	Conditions []string `json:"conditions,omitempty"`
-	Tags       []string `json:"tags,omitempty"`
+type planSubchart struct {
+	ID         string   `yaml:"id"`
+	Parent     string   `yaml:"parent"`
+	Name       string   `yaml:"name"`
+	Conditions []string `yaml:"conditions,omitempty,flow"`
+	Tags       []string `yaml:"tags,omitempty,flow"`
 }
 
 type planStatic struct {
-	Name  string `json:"name"`
-	Group string `json:"group"`
-	Chart string `json:"chart"`
+	Name  string `yaml:"name"`
+	Group string `yaml:"group"`
+	// Chart is the ID of the subchart that must be enabled, if any.
+	Chart string `yaml:"chart,omitempty"`
 	// From is upstream's file, and Copy the file in the source chart.
-	From string `json:"from"`
-	Copy string `json:"copy"`
+	From string `yaml:"from"`
+	Copy string `yaml:"copy"`
 }
 
-type planFolder struct {
-	// Path leads to the chart through .Subcharts: from the parent if it has a
-	// Key, which is its name under the folders value, and else from the companion.
-	Path   []string `json:"path"`
-	Key    string   `json:"key,omitempty"`
-	Groups []string `json:"groups"`
-	// Chart is the instance whose crds/ it holds, and Conditions upstream's for it.
-	Chart      string   `json:"chart"`
-	Conditions []string `json:"conditions,omitempty"`
-	// InSet: it belongs to the companion's own set. OnceOnly: it is delivered
-	// only under installOnce=true.
-	InSet    bool `json:"inSet,omitempty"`
-	OnceOnly bool `json:"onceOnly,omitempty"`
+type planCarrier struct {
+	// Path leads from the parent to the carrier through .Subcharts.
+	Path  []string `yaml:"path,flow"`
+	Group string   `yaml:"group"`
+	// Chart is the ID of the subchart that must be enabled, if any.
+	Chart string `yaml:"chart,omitempty"`
+	// Obeys lists the companion's values that stand in one condition with others.
+	Obeys []string `yaml:"obeys,omitempty,flow"`
+	// Folder is the key under the folders value that overrides its conditions, if it has one.
+	// Tagged is set if the companion's tags turn it off.
+	Folder string `yaml:"folder,omitempty"`
+	Tagged bool   `yaml:"tagged,omitempty"`
+	// InSet is set if installOnce=true may turn it on, and OnlyOnce if nothing else may.
+	InSet    bool `yaml:"inSet,omitempty"`
+	OnlyOnce bool `yaml:"onlyOnce,omitempty"`
 }
 
-// Tied is a CRD that installOnce=true cannot deliver.
-type Tied struct {
-	Name  string `json:"name"`
-	Group string `json:"group"`
-	Why   string `json:"why"`
+// planTemplate returns the named template that holds the plan, with only the parts that are read.
+func (s *splitter) planTemplate(needs needs) ([]byte, error) {
+	p := plan{OnlyGroups: s.opts.Only, Tied: s.tied}
+	p.Static, _ = s.staticCopies()
+	if needs.HasSubcharts {
+		for _, n := range s.imitatedInstances()[1:] {
+			p.Subcharts = append(p.Subcharts, planSubchart{n.ID, n.Parent.ID, n.Name, n.Conditions, n.Tags})
+		}
+	}
+	if s.placement.follows != nil {
+		p.Follows = s.placement.follows.ID
+	}
+	if needs.HasCarriers {
+		p.Carriers = s.carriers.plan
+	}
+	if needs.HasTemplates && !needs.Shared {
+		p.Groups = s.groups()
+		p.Guarded = s.templatedNames()
+		p.Skipping = s.skippingNames()
+		p.Commands = s.guardCommands()
+	}
+	if needs.HidesValues {
+		p.AddedValues = s.addedValues(s.inv.Chart)
+	}
+
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	if err := errors.Join(encoder.Encode(p), encoder.Close()); err != nil {
+		return nil, err
+	}
+	// A chart's text must stay text, even where it looks like an action.
+	body := strings.ReplaceAll(text.String(), "{{", `{{ "{{" }}`)
+	const comment = "{{/* Generated by crdsplit. This is what its helpers know about the chart. */}}\n"
+	return append([]byte(comment), wrap(s.defineName("plan"), "\n"+body)...), nil
 }
 
-// upstream is what the companion needs to imitate the parent.
-type upstream struct {
-	Values    map[string]any           `json:"values"`
-	Charts    map[string]upstreamChart `json:"charts"`
-	Templates []upstreamTemplate       `json:"templates"`
+// groups returns the API groups of all the CRDs that the companion can deliver.
+func (s *splitter) groups() []string {
+	var groups []string
+	for _, known := range s.inv.Known {
+		groups = append(groups, manifest.GroupOf(known.Name))
+	}
+	slices.Sort(groups)
+	return filter(slices.Compact(groups), s.wants)
 }
 
-type upstreamChart struct {
-	// Chart is the value of .Chart, and Files the nested chart that holds .Files.
-	Chart map[string]any `json:"chart"`
-	Files string         `json:"files,omitempty"`
-	// Values are the defaults of a subchart that upstream.Values lacks.
-	Values map[string]any `json:"values,omitempty"`
+// templatedNames returns the names of the CRDs that upstream can template.
+func (s *splitter) templatedNames() []string {
+	var names []string
+	for _, known := range filter(s.inv.Known, func(k discover.Known) bool { return !render.IsCRDFile(k.File) }) {
+		names = append(names, known.Name)
+	}
+	return slices.Compact(names)
 }
 
-type upstreamTemplate struct {
-	Chart     string `json:"chart"`
-	Source    string `json:"source"`
-	Path      string `json:"path"`
-	BasePath  string `json:"basePath"`
-	MakesCRDs bool   `json:"makesCRDs,omitempty"`
-	// HideAPIs: it asks the cluster only whether its own CRDs are there.
-	HideAPIs bool `json:"hideAPIs,omitempty"`
+// commands returns the commands for a release of this name.
+func (s *splitter) commands(release string) helmcmd.Commands {
+	return helmcmd.Commands{
+		Release:   release,
+		Parent:    helmcmd.InRepository(s.opts.Repository, s.inv.Chart.Name(), s.version()),
+		Companion: helmcmd.InRepository(s.opts.Repository, s.name, s.version()),
+		Off:       s.switchOff(),
+	}
+}
+
+func (s *splitter) guardCommands() map[string]string {
+	commands := s.commands("@release@")
+	commands.CompanionRelease = "@companion@"
+	commands.Namespace = "@namespace@"
+	return map[string]string{
+		"migrate": commands.Migrate(s.opts.Repository),
+		"protect": commands.Protect(),
+		"upgrade": commands.UpgradeParent(),
+		"adopt":   commands.Adopt(),
+	}
 }

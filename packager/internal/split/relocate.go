@@ -2,7 +2,11 @@ package split
 
 import (
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
 )
 
 // relocatedFolder holds the files of crds/ that templates read. Helm would
@@ -18,6 +22,25 @@ var (
 	filesMethod = regexp.MustCompile(`^\.(Get|GetBytes|Lines|Glob)\b[^.]`)
 	rangeKey    = regexp.MustCompile(`^range\s+(\$\w+)\s*,`)
 )
+
+// relocationComment leads a template that was edited. It prints nothing, and adds no line.
+const relocationComment = "{{/* Edited by crdsplit: what this reads from crds/ is now in " + relocatedFolder + "/. */}}"
+
+// relocates tells whether templates read a chart's crds/.
+func (s *splitter) relocates(c *chartfile.Chart) bool {
+	return slices.ContainsFunc(s.inv.DataFiles, func(f discover.DataFile) bool {
+		return f.Chart == c && strings.HasPrefix(f.File, "crds/")
+	})
+}
+
+// templateText returns a template of upstream, made to read the relocated crds/.
+func (s *splitter) templateText(ref discover.Ref) string {
+	text := chartfile.Text(ref.Source())
+	if s.inv.FolderReaders[ref] {
+		return relocationComment + relocateReads(text)
+	}
+	return text
+}
 
 // relocateReads makes a template find the files of crds/ in relocatedFolder,
 // while it goes on seeing their old paths.

@@ -13,126 +13,166 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// rewrite returns a chart's own files and its subcharts, without their CRDs.
-// A subchart that changes is unpacked.
-func (s *splitter) rewrite(c *chartfile.Chart) (files []chartfile.File, subcharts []*chartfile.Chart, err error) {
+// rewrite returns a chart without its CRDs, and with the subcharts that it gains. A subchart that
+// changes is unpacked.
+func (s *splitter) rewrite(c *chartfile.Chart, entry string) (*draft, error) {
+	d := &draft{upstream: c, entry: entry}
 	for _, f := range c.Files {
-		files = append(files, s.rewriteFile(discover.Ref{Chart: c, File: f.Name}, f)...)
+		d.files = append(d.files, s.rewriteFile(discover.Ref{Chart: c, File: f.Name}, f)...)
 	}
 	for _, sub := range c.Subcharts {
-		if s.edits(sub) {
-			own, below, err := s.rewrite(sub)
-			if err != nil {
-				return nil, nil, err
-			}
-			// helm dependency build looks for a local subchart under its name.
-			entry := freeName(sub.Name(), "", func(name string) bool {
-				return slices.ContainsFunc(slices.Concat(c.Subcharts, subcharts), func(other *chartfile.Chart) bool { return other != sub && other.Entry == name })
-			})
-			if sub, err = chartfile.New(entry, own, below...); err != nil {
-				return nil, nil, err
-			}
+		if !s.rewrites(sub) {
+			d.subcharts = append(d.subcharts, sub)
+			continue
 		}
-		subcharts = append(subcharts, sub)
+		// helm dependency build looks for a local subchart under its name.
+		entry := freeName(sub.Name(), "", func(name string) bool {
+			return slices.ContainsFunc(slices.Concat(c.Subcharts, d.subcharts), func(other *chartfile.Chart) bool {
+				return other != sub && other.Entry == name
+			})
+		})
+		edited, err := s.rewrite(sub, entry)
+		if err != nil {
+			return nil, err
+		}
+		built, err := edited.build()
+		if err != nil {
+			return nil, err
+		}
+		d.subcharts = append(d.subcharts, built)
 	}
-	return files, subcharts, nil
+	if added := s.carriers.added[c]; added != nil {
+		return d, s.addSubcharts(d, added)
+	}
+	return d, nil
 }
 
-// edits tells whether a subchart is written anew. That includes the undeclared
-// archives of a chart that gains its first dependency: helm dependency build
-// would from then on delete them.
-func (s *splitter) edits(c *chartfile.Chart) bool {
+// addSubcharts adds generated charts to a draft, declares them, and has its schema admit their values.
+func (s *splitter) addSubcharts(d *draft, added *additions) error {
+	built, err := buildAll(added.charts)
+	if err != nil {
+		return err
+	}
+	d.subcharts = append(d.subcharts, built...)
+	if err := s.declare(d, added); err != nil {
+		return err
+	}
+	pattern := s.addedValues(d.upstream)
+	if slices.ContainsFunc(s.carriers.plan, func(c planCarrier) bool { return c.Tagged }) {
+		pattern += "|^tags$"
+	}
+	const why = "It admits the values of the added subcharts."
+	return s.editFile(d, "values.schema.json", why, func(data []byte) ([]byte, error) { return admit(data, pattern) })
+}
+
+// rewrites tells whether a subchart is written anew. That includes the undeclared archives of a
+// chart that gains its first dependency, since helm dependency build would then delete them.
+func (s *splitter) rewrites(c *chartfile.Chart) bool {
+	if s.firstInstance(c) == nil {
+		return false
+	}
 	for ref := range s.inv.FolderReaders {
 		if ref.Chart == c {
 			return true
 		}
 	}
-	undeclared := len(s.inv.Chart.Helm.Metadata.Dependencies) == 0 && c.Packed != nil && slices.Contains(s.inv.Chart.Subcharts, c)
-	return undeclared || s.holdsCRDs(c) || slices.ContainsFunc(c.Subcharts, s.edits)
+	parent := s.inv.Chart
+	isUndeclared := len(parent.Helm.Metadata.Dependencies) == 0 && c.Packed != nil && slices.Contains(parent.Subcharts, c)
+	hasFolder := slices.ContainsFunc(s.folders, func(f *folder) bool { return f.instance.Chart == c })
+	return isUndeclared || hasFolder || s.hasTemplates(c) || slices.ContainsFunc(c.Subcharts, s.rewrites)
 }
 
 // rewriteFile returns what takes a file's place.
 func (s *splitter) rewriteFile(ref discover.Ref, f chartfile.File) []chartfile.File {
-	if rest, ok := strings.CutPrefix(f.Name, "crds/"); ok {
-		files := s.withoutCRDs(ref, f)
-		if s.relocates(ref.Chart) {
-			files = append(files, s.dataFile(ref, chartfile.File{Name: relocatedFolder + "/" + rest, Data: f.Data})...)
-		}
-		return files
+	switch {
+	case strings.HasPrefix(f.Name, "crds/"):
+		return s.rewriteFolderFile(ref, f)
+	case strings.HasPrefix(f.Name, "templates/"):
+		return []chartfile.File{s.rewriteTemplate(ref, f)}
 	}
-	if !strings.HasPrefix(f.Name, "templates/") {
-		return s.dataFile(ref, f)
-	}
-	if at := slices.IndexFunc(s.inv.Templates, func(t *discover.Template) bool { return t.Ref == ref }); at >= 0 {
-		f.Data = s.stub(s.inv.Templates[at])
-	} else if s.inv.FolderReaders[ref] {
-		f.Data = []byte(s.templateText(ref))
-	}
-	if render.IsPartial(f.Name) && bytes.Contains(f.Data, []byte("kind: "+manifest.CRDKind)) {
-		s.keep(ref, "a named template in it holds a CRD, and any template may include that")
-	}
-	return []chartfile.File{f}
+	return s.rewriteDataFile(ref, f)
 }
 
-// withoutCRDs returns what stays of a file in crds/: its other objects.
-func (s *splitter) withoutCRDs(ref discover.Ref, f chartfile.File) []chartfile.File {
-	at := slices.IndexFunc(s.inv.Folders, func(folder *discover.Folder) bool { return folder.Ref == ref })
-	if at < 0 {
-		return []chartfile.File{f}
+func (s *splitter) rewriteFolderFile(ref discover.Ref, f chartfile.File) []chartfile.File {
+	var files []chartfile.File
+	if s.moves(ref) {
+		s.noteEdit(ref, "Its objects moved to generated subcharts, in the same order, so that the switches reach its CRDs.")
+	} else {
+		files = append(files, f)
 	}
-	var rest []byte
-	for _, object := range s.inv.Folders[at].Objects {
-		if !object.IsCRD() {
-			rest = fmt.Appendf(rest, "---\n%s\n", object.Text)
-		}
+	if s.relocates(ref.Chart) {
+		f.Name = relocatedFolder + strings.TrimPrefix(f.Name, "crds")
+		files = append(files, s.rewriteDataFile(ref, f)...)
 	}
-	if rest == nil {
-		return nil
-	}
-	return []chartfile.File{{Name: f.Name, Data: rest}}
+	return files
 }
 
-// dataFile returns what stays of a file that templates may read.
-func (s *splitter) dataFile(ref discover.Ref, f chartfile.File) []chartfile.File {
+// rewriteDataFile returns what stays of a file that templates may read.
+func (s *splitter) rewriteDataFile(ref discover.Ref, f chartfile.File) []chartfile.File {
 	at := slices.IndexFunc(s.inv.DataFiles, func(d discover.DataFile) bool { return d.Ref == ref })
 	switch {
 	case at < 0:
 	case s.inv.DataFiles[at].ReadBy != "":
 		s.keep(ref, s.inv.DataFiles[at].ReadBy+" reads it")
 	case s.inv.DataFiles[at].ListedBy != "":
-		f.Data = []byte("# This file's CRDs are in the " + s.name + " subchart. A template here lists its name.\n")
+		s.noteEdit(ref, "Its CRDs moved to the companion. A file of that name stays, since a template lists it.")
+		f.Data = []byte("# Edited by crdsplit: this file's CRDs are in the " + s.name + " subchart.\n")
 	default:
+		s.noteEdit(ref, "It moved to the companion, with the templates that read it.")
 		return nil
 	}
 	return []chartfile.File{f}
 }
 
+func (s *splitter) rewriteTemplate(ref discover.Ref, f chartfile.File) chartfile.File {
+	at := slices.IndexFunc(s.inv.Templates, func(t *discover.Template) bool { return t.Ref == ref })
+	if at >= 0 {
+		f.Data = s.stub(s.inv.Templates[at])
+	} else if s.inv.FolderReaders[ref] {
+		s.noteEdit(ref, "It reads the files of crds/ from "+relocatedFolder+"/, where Helm does not install them.")
+		f.Data = []byte(s.templateText(ref))
+	}
+	if render.IsPartial(f.Name) && bytes.Contains(f.Data, []byte("kind: "+manifest.CRDKind)) {
+		s.keep(ref, "a named template in it holds a CRD, and any template may include that")
+	}
+	return f
+}
+
 // stub returns the template that runs in place of one that makes CRDs.
 func (s *splitter) stub(t *discover.Template) []byte {
 	body, defines := hoistDefines(s.templateText(t.Ref))
-	note := "The text of this template is in the " + s.name + " subchart. An empty define does not replace it."
+	var out bytes.Buffer
 	if t.Stays == "" {
+		s.noteEdit(t.Ref, "Its text moved to the companion, and it runs that text from its old place.")
+		fmt.Fprintf(&out, "{{- /* Edited by crdsplit: this template's text is in the %s subchart, "+
+			"and replaces the empty define. */ -}}\n", s.name)
 		body = ""
 	} else {
-		note = "Upstream's template follows, as a define, so that the " + s.name + " switches apply to its CRDs."
+		s.noteEdit(t.Ref, "Its text is wrapped in a define, so that the switches apply to its CRDs.")
 		s.keep(t.Ref, t.Stays)
+		fmt.Fprintf(&out, "{{- /* Edited by crdsplit: upstream's text follows as a define, "+
+			"so that the %s switches apply to its CRDs. */ -}}\n", s.name)
 	}
-	source := strconv.Quote(s.sourceName(t.Ref))
-	out := bytes.NewBufferString("{{- /* " + note + " */ -}}\n")
-	out.Write(wrap(source, body))
+	out.Write(wrap(s.sourceName(t.Ref), body))
 	for _, define := range defines {
 		out.WriteString(define.text + "\n")
 	}
-	args := fmt.Sprintf(`"scope" . "file" %s "source" %s`, strconv.Quote(t.File), source)
-	if t.Chart == s.inv.Chart {
-		if args += ` "top" true`; t.Stays == "" && t.UsesFiles {
-			args += ` "files" ` + strconv.Quote(s.fileChartName(t.Chart))
+
+	arguments := `"scope" . "file" ` + strconv.Quote(t.File) + ` "source" ` + strconv.Quote(s.sourceName(t.Ref))
+	if t.Chart != s.inv.Chart {
+		out.WriteString("{{- /* The parent defines this too. It is empty only where helm lint reads this subchart alone. */ -}}\n")
+		out.Write(wrap(s.defineName("divert"), ""))
+	} else {
+		arguments += ` "top" true`
+		if t.Stays == "" && t.UsesFiles {
+			arguments += ` "files" ` + strconv.Quote(s.fileChartName(t.Chart))
 		}
 	}
-	fmt.Fprintf(out, "{{- template %s dict %s -}}\n", s.define("divert"), args)
+	fmt.Fprintf(&out, "{{- template %q dict %s -}}\n", s.defineName("divert"), arguments)
 	return out.Bytes()
 }
 
+// keep records that a file still holds CRD text in the parent.
 func (s *splitter) keep(ref discover.Ref, why string) {
-	s.kept = append(s.kept, Kept{s.firstInstance(ref.Chart).Location(ref.File), why})
+	s.kept = append(s.kept, Kept{File: s.location(ref), Why: why})
 }

@@ -1,4 +1,7 @@
 # false leaves out every CRD, and nothing else.
+[[- range .SwitchCaveats ]]
+[[ comment . ]]
+[[- end ]]
 # enabled: false
 
 # Unset, each CRD arrives as it does upstream, or as a template in a release of
@@ -7,7 +10,7 @@
 # installOnce: true
 
 # false leaves out one API group.
-[[- if .Carried ]]
+[[- if .TurnsOffAlone ]]
 groups:
   # Leave this as it is: other subcharts deliver the crds/ of upstream's subcharts.
   alone: false
@@ -20,10 +23,12 @@ groups:
 #   [[ . ]]: false
 [[- end ]]
 [[- end ]]
+[[- if .HasTemplates ]]
 
 # On upgrade, the guard checks that no switch deletes a CRD. false skips it,
 # for someone who may not read CRDs.
 guard: true
+[[- end ]]
 
 # Added to each templated CRD.
 annotations: {}

@@ -116,13 +116,13 @@ func delimit(trimsLeft bool, text string, trimsRight bool) string {
 	return "{{" + text + "}}"
 }
 
-// wrap makes a body into a named template; name is quoted.
+// wrap makes a body into a named template.
 func wrap(name, body string) []byte {
 	closing := "{{ end -}}\n"
 	if strings.HasSuffix(body, "{") { // or the brace would join the delimiter
 		closing = " {{- end -}}\n"
 	}
-	return []byte("{{- define " + name + " }}" + body + closing)
+	return []byte("{{- define " + strconv.Quote(name) + " }}" + body + closing)
 }
 
 var crdLookup = regexp.MustCompile(`\blookup\s+"apiextensions\.k8s\.io/\w+"\s+"CustomResourceDefinition"`)

@@ -1,0 +1,119 @@
+package split
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/format"
+)
+
+// The companion has carriers of three kinds, whose names start with these words.
+const (
+	// kindDefault delivers upstream's crds/ in the parent, and in any release with installOnce=true.
+	kindDefault = "crds"
+	// kindOnce delivers frozen templates, with installOnce=true only.
+	kindOnce = "once"
+	// kindAlone delivers the static CRDs of the set that have another home in the parent. It does
+	// so with installOnce=true only, and the parent's values turn it off.
+	kindAlone = "alone"
+)
+
+const (
+	// groupsChart holds carriers. Its name makes their condition KEY the switch groups.KEY.
+	groupsChart = "groups"
+	// standaloneAlias names a chart whose one value is false. Helm's conditions see the defaults of
+	// an aliased chart only if the top chart declares it. So the value turns the default carriers
+	// off in a release of the companion, and leaves them on in the parent, whatever becomes of the
+	// parent's values.yaml.
+	standaloneAlias = "standalone"
+	standaloneChart = "crd-standalone"
+	// neverValue and neverTag are false in the companion's values. The tag is for an umbrella chart
+	// whose nested aliases hide the value from Helm's conditions.
+	neverValue = "internal.never"
+	neverTag   = "crdsplit-never"
+)
+
+func (s *splitter) buildCompanionCarriers() {
+	groups := newNested(groupsChart, "holds one chart for each API group, under the switch of that group")
+	taken := nameSet{}
+	for _, r := range s.companionRuns() {
+		key := format.GroupKey(r.group)
+		carrier := newCarrier(taken.take(kindDefault+"_"+key, ""), r.objects, key)
+		groups.children = append(groups.children, carrier)
+		s.planCarrier(r, planCarrier{Path: []string{s.name, groupsChart, carrier.Name}, Obeys: []string{"enabled"}})
+	}
+
+	if len(groups.children) > 0 {
+		groups.Condition = "installOnce,internal.vendored," + standaloneAlias + ".delivers"
+		marker := newNested(standaloneChart, "turns crds/ off where the companion is a release of its own")
+		marker.Alias = standaloneAlias
+		marker.files = []chartfile.File{{Name: "values.yaml", Data: []byte("delivers: false\n")}}
+		s.carriers.inCompanion = append(s.carriers.inCompanion, marker)
+	} else {
+		groups.Condition = "installOnce," + neverValue
+		groups.Tags = []string{neverTag}
+	}
+	s.addOnlyOnce(groups, kindAlone, s.aloneCRDs())
+	s.addOnlyOnce(groups, kindOnce, s.frozen)
+	if len(groups.children) > 0 {
+		s.carriers.inCompanion = append(s.carriers.inCompanion, groups)
+	}
+}
+
+// addOnlyOnce adds a carrier for each API group of some CRDs that only installOnce=true delivers.
+// Where the chart of groups is on by default, they stand beside it and list their conditions.
+func (s *splitter) addOnlyOnce(groups *nested, kind string, crds []folderObject) {
+	byGroup := map[string][]folderObject{}
+	for _, crd := range crds {
+		byGroup[crd.group] = append(byGroup[crd.group], crd)
+	}
+	taken := nameSet{}
+	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
+		key := format.GroupKey(group)
+		name := taken.take(kind+"_"+key, "")
+		planned := planCarrier{Group: group, InSet: true, OnlyOnce: true}
+		inside := []string{key}
+		beside := []string{groupValue(group), "installOnce", neverValue}
+		if kind == kindAlone {
+			inside = slices.Insert(inside, 0, kindAlone)
+			beside = slices.Insert(beside, 0, groupsChart+"."+kindAlone)
+		}
+
+		if len(s.companionRuns()) == 0 {
+			groups.children = append(groups.children, newCarrier(name, byGroup[group], inside...))
+			planned.Path = []string{s.name, groupsChart, name}
+		} else {
+			carrier := newCarrier(name, byGroup[group], beside...)
+			carrier.Tags = []string{neverTag}
+			s.carriers.inCompanion = append(s.carriers.inCompanion, carrier)
+			planned.Path = []string{s.name, name}
+			planned.Obeys = []string{groupValue(group), "installOnce"}
+		}
+		s.carriers.plan = append(s.carriers.plan, planned)
+	}
+}
+
+func (s *splitter) companionRuns() []*run {
+	return filter(s.placement.runs, func(r *run) bool { return r.home == homeCompanion })
+}
+
+// aloneCRDs returns the static CRDs of the set that no default carrier of the companion has, each once.
+func (s *splitter) aloneCRDs() []folderObject {
+	carried := map[string]bool{}
+	for _, r := range s.companionRuns() {
+		for _, crd := range r.objects {
+			carried[crd.name] = true
+		}
+	}
+	var crds []folderObject
+	for _, f := range s.folders {
+		for _, object := range f.objects {
+			if f.inSet && object.isCRD() && !carried[object.name] {
+				carried[object.name] = true
+				crds = append(crds, object)
+			}
+		}
+	}
+	return crds
+}

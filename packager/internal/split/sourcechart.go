@@ -1,0 +1,148 @@
+package split
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
+)
+
+// sourceChartName names the companion's subchart that holds the CRDs' text. Helm stores the
+// files of the top chart in the release Secret, but not those of its subcharts.
+const sourceChartName = "crd-source"
+
+// sourceChart builds the chart with the text of every CRD and all that it needs to render.
+// It also tells whether that includes upstream's default values once for each Helm.
+func (s *splitter) sourceChart(ctx context.Context) (chart *nested, helmsDiffer bool, err error) {
+	chart = newNested(sourceChartName, "holds the text of the CRDs, which the release Secret then need not store")
+	_, chart.files = s.staticCopies()
+
+	flatten := strings.NewReplacer("charts/", "", "templates/", "", "/", "_")
+	taken := nameSet{}
+	for _, t := range s.imitatedTemplates() {
+		name := taken.take("templates/_"+flatten.Replace(s.location(t.Ref)), ".tpl")
+		chart.files = append(chart.files, chartfile.File{Name: name, Data: s.wrapped(t.Ref, s.sourceName(t.Ref))})
+	}
+	needs := s.needs()
+	if needs.HasTemplates {
+		chart.files = append(chart.files, chartfile.File{Name: "helpers.tpl", Data: s.upstreamHelpers()})
+	}
+	if !needs.Imitates {
+		return chart, false, nil
+	}
+	imitations, err := s.imitationFiles(ctx)
+	chart.files = append(chart.files, imitations...)
+	return chart, len(imitations) > 1, err
+}
+
+// staticCopies returns the plan's entry for each static CRD, and a file for each distinct text.
+func (s *splitter) staticCopies() (static []planStatic, copies []chartfile.File) {
+	taken := nameSet{}
+	byName := map[string][]chartfile.File{}
+	for _, f := range s.folders {
+		for _, crd := range filter(f.objects, folderObject.isCRD) {
+			at := slices.IndexFunc(byName[crd.name], func(c chartfile.File) bool { return bytes.Equal(c.Data, crd.data) })
+			if at < 0 {
+				file := chartfile.File{Name: taken.take("static/"+crd.name, ".yaml"), Data: crd.data}
+				at = len(byName[crd.name])
+				byName[crd.name] = append(byName[crd.name], file)
+				copies = append(copies, file)
+			}
+			static = append(static, planStatic{
+				Name:  crd.name,
+				Group: crd.group,
+				Chart: gatedID(f.instance),
+				From:  f.instance.Path + "/" + crd.from,
+				Copy:  byName[crd.name][at].Name,
+			})
+		}
+	}
+	return static, copies
+}
+
+// sourceName returns the name of the named template that holds a file's text.
+func (s *splitter) sourceName(ref discover.Ref) string { return s.defineName(s.location(ref)) }
+
+// wrapped returns a template file of upstream, less its defines, as one named template.
+func (s *splitter) wrapped(ref discover.Ref, name string) []byte {
+	body, _ := hoistDefines(s.templateText(ref))
+	return wrap(name, body)
+}
+
+// upstreamHelpers returns the copy of each of upstream's named templates that Helm would use,
+// and the files that templates of CRDs include by path.
+func (s *splitter) upstreamHelpers() []byte {
+	byName := map[string]string{}
+	for _, ref := range s.inv.Helpers {
+		_, defines := hoistDefines(s.templateText(ref))
+		for _, define := range defines {
+			if !define.empty || byName[define.name] == "" {
+				byName[define.name] = define.text + "\n"
+			}
+		}
+	}
+	for _, t := range s.imitatedTemplates() {
+		for _, ref := range t.Includes {
+			for _, n := range filter(s.inv.Instances, func(n *discover.Instance) bool { return n.Chart == ref.Chart }) {
+				path := n.Path + "/" + ref.File
+				byName[path] = string(s.wrapped(ref, path))
+			}
+		}
+	}
+
+	// A template that skips a CRD which it finds in the cluster gets a copy that finds none.
+	// Otherwise the companion could neither adopt nor upgrade that CRD.
+	asking := filter(s.inv.Templates, func(t *discover.Template) bool { return t.AsksIfPresent })
+	for _, t := range asking {
+		byName[s.sourceName(t.Ref)] = string(s.wrapped(t.Ref, s.sourceName(t.Ref)))
+	}
+	var text strings.Builder
+	text.WriteString("{{- /* Gathered by crdsplit: upstream's named templates, for the companion as a release. */}}\n")
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		text.WriteString(byName[name])
+	}
+	if len(asking) > 0 {
+		return []byte(findNoCRDs(text.String()))
+	}
+	return []byte(text.String())
+}
+
+// fileChartName names the companion's subchart with a copy of a chart's .Files, or returns ""
+// if no template of CRDs reads those.
+func (s *splitter) fileChartName(c *chartfile.Chart) string {
+	isRead := slices.ContainsFunc(s.imitatedTemplates(), func(t *discover.Template) bool {
+		return t.UsesFiles && (t.Chart == c || t.UsesSubcharts && s.relocates(c))
+	})
+	if !isRead {
+		return ""
+	}
+	return "crd-files-" + strconv.Itoa(slices.Index(s.inv.Instances, s.firstInstance(c)))
+}
+
+func (s *splitter) fileCharts() []*nested {
+	var charts []*nested
+	for _, n := range s.imitatedInstances() {
+		name := s.fileChartName(n.Chart)
+		if name == "" || n != s.firstInstance(n.Chart) {
+			continue
+		}
+		chart := newNested(name, "holds a copy of the files that upstream's templates of CRDs can read")
+		for _, f := range n.Chart.Helm.Files {
+			rest, inFolder := strings.CutPrefix(f.Name, "crds/")
+			isForHelm := strings.HasPrefix(f.Name, "charts/") || strings.HasPrefix(f.Name, "requirements.")
+			switch {
+			case inFolder && s.relocates(n.Chart):
+				chart.files = append(chart.files, chartfile.File{Name: relocatedFolder + "/" + rest, Data: f.Data})
+			case !inFolder && !isForHelm && f.Name != ignoreFile:
+				chart.files = append(chart.files, chartfile.File{Name: f.Name, Data: f.Data})
+			}
+		}
+		charts = append(charts, chart)
+	}
+	return charts
+}
