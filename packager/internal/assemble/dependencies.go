@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/chart"
 
+	"github.com/crdsplit/crdsplit/internal/versions"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
@@ -198,15 +198,5 @@ func pinned(subchart *chartfile.Chart, repository string) resolved {
 func isRepositoryName(repository string) bool { return !strings.Contains(repository, "://") }
 
 func fits(subchart *chartfile.Chart, wanted *chart.Dependency) bool {
-	return subchart.Name() == wanted.Name && admits(wanted.Version, subchart.Helm.Metadata.Version)
-}
-
-// admits reports whether a version is in a range. An empty range admits every version.
-func admits(versions, version string) bool {
-	if versions == "" || versions == version {
-		return true
-	}
-	constraint, rangeErr := semver.NewConstraint(versions)
-	parsed, versionErr := semver.NewVersion(version)
-	return rangeErr == nil && versionErr == nil && constraint.Check(parsed)
+	return subchart.Name() == wanted.Name && versions.Admits(wanted.Version, subchart.Helm.Metadata.Version)
 }

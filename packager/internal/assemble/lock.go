@@ -14,6 +14,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	"sigs.k8s.io/yaml"
 
+	"github.com/crdsplit/crdsplit/internal/versions"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
@@ -73,7 +74,7 @@ func satisfies(pin, declared *chart.Dependency) bool {
 	sameURL := strings.TrimRight(pin.Repository, "/") == strings.TrimRight(declared.Repository, "/")
 	// The lock has the URL that a repository's name stood for.
 	sameRepository := sameURL || isRepositoryName(declared.Repository) && pin.Repository != ""
-	return pin.Name == declared.Name && sameRepository && admits(declared.Version, pin.Version)
+	return pin.Name == declared.Name && sameRepository && versions.Admits(declared.Version, pin.Version)
 }
 
 // updated returns the lock file that pins the choices. One that already does keeps its bytes.
