@@ -90,7 +90,7 @@ func (f *initFlags) run(app *app, cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	for _, gap := range draft.Gaps {
-		app.notice("Left out %s", gap)
+		app.notice("Left out %s", gap.String())
 	}
 	if len(draft.Entries) == 0 {
 		return errors.New("the files name no chart that can be mirrored, so nothing was written")

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crdsplit/crdsplit/internal/shell"
+	"github.com/crdsplit/crdsplit/internal/helmcmd"
 	"github.com/crdsplit/crdsplit/internal/table"
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager"
@@ -44,18 +44,18 @@ func printPackage(app *app, result *packager.Result, opts packager.Options) erro
 		printMoved(w, result)
 		fmt.Fprintln(w)
 		printPlaces(w, result)
-		printNextSteps(w, result.Publication, opts.Sources.PlainHTTP)
+		printNextSteps(w, result, opts.Sources.PlainHTTP)
 	})
 }
 
 func printMoved(w io.Writer, result *packager.Result) {
-	upstream, pair := result.Upstream, result.Pair
+	pair := result.Pair
+	chart := inline(result.Upstream.Name + " " + result.Upstream.Version)
 	if pair.Mirrored != "" {
-		fmt.Fprintf(w, "Kept %s %s as it is: %s\n", upstream.Name, upstream.Version, pair.Mirrored)
+		fmt.Fprintf(w, "Kept %s as it is: %s\n", chart, pair.Mirrored)
 		return
 	}
-	fmt.Fprintf(w, "Split %s %s: %s moved to %s\n",
-		upstream.Name, upstream.Version, count(len(pair.CRDs), "CRD"), pair.Companion.Metadata.Name)
+	fmt.Fprintf(w, "Split %s: %s moved to %s\n", chart, count(len(pair.CRDs), "CRD"), inline(pair.Companion.Metadata.Name))
 	table.Write(w, "  ", rowsByGroup(pair.CRDs))
 	fmt.Fprintf(w, "Proved against upstream in %s, over %s.\n",
 		count(pair.Proof.Renders, "render"), count(pair.Proof.ValueSets, "value set"))
@@ -103,23 +103,40 @@ func printPlaces(w io.Writer, result *packager.Result) {
 	table.Write(w, "", slices.Concat(files, pushes))
 }
 
-func printNextSteps(w io.Writer, publication *packager.Publication, plainHTTP bool) {
-	parent, companion := publication.Parent, publication.Companion
-	if companion == nil || parent.File == "" && !strings.HasPrefix(parent.Reference, oci.Scheme) {
+func printNextSteps(w io.Writer, result *packager.Result, plainHTTP bool) {
+	parent, companion := result.Publication.Parent, result.Publication.Companion
+	if companion == nil {
 		return
 	}
-	install := func(chart packager.Placement) string {
-		command := "  helm install " + shell.Word(chart.Name) + " "
-		if !strings.HasPrefix(chart.Reference, oci.Scheme) {
-			return command + shell.Word(chart.File)
-		}
-		command += shell.Word(strings.TrimSuffix(chart.Reference, ":"+oci.Tag(chart.Version))) + " --version " + shell.Word(chart.Version)
-		if plainHTTP {
-			command += " --plain-http"
-		}
-		return command
+	commands := helmcmd.Commands{
+		Release:   helmcmd.ReleaseName(parent.Name),
+		Parent:    locationOf(parent, result.Index, plainHTTP),
+		Companion: locationOf(*companion, result.Index, plainHTTP),
+		Off:       []string{companion.Name + ".enabled=false"},
 	}
-	fmt.Fprintf(w, "\nInstall it as you would upstream:\n%s\n", install(parent))
-	fmt.Fprintf(w, "Or give the CRDs a release of their own:\n%s\n%s --set %s\n", install(*companion), install(parent), shell.Word(companion.Name+".enabled=false"))
-	fmt.Fprintf(w, "To move an existing release, follow the README of %s.\n", companion.Name)
+	if commands.Parent == nil {
+		return
+	}
+	fmt.Fprintf(w, "\nInstall it as you would upstream:\n  %s\n", inline(commands.InstallParent()))
+	fmt.Fprintf(w, "Or give the CRDs a release of their own:\n  %s\n  %s\n",
+		inline(commands.InstallCompanion()), inline(commands.InstallParentWithoutCRDs()))
+	fmt.Fprintf(w, "To move an existing release, follow the README of %s.\n", inline(companion.Name))
+}
+
+// locationOf says where Helm finds a chart. It returns nil for one that is only in a layout, which Helm cannot read.
+func locationOf(chart packager.Placement, index *packager.IndexUpdate, plainHTTP bool) helmcmd.Location {
+	switch {
+	case strings.HasPrefix(chart.Reference, oci.Scheme):
+		registry := strings.TrimSuffix(chart.Reference, "/"+chart.Name+":"+oci.Tag(chart.Version))
+		location := helmcmd.InRepository(registry, chart.Name, chart.Version)
+		if plainHTTP {
+			return location.PlainHTTP()
+		}
+		return location
+	case index != nil && index.URL != "":
+		return helmcmd.InRepository(index.URL, chart.Name, chart.Version)
+	case chart.File != "":
+		return helmcmd.InFile(chart.File)
+	}
+	return nil
 }

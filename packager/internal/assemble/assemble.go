@@ -8,6 +8,7 @@ package assemble
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
@@ -36,6 +37,9 @@ type Options struct {
 	Root string
 	// Check, if set, may refuse the chart's folder, or that of a file:// dependency, before it is read.
 	Check func(dir string) error
+	// OutsideLink, if set, is told the path of each packed link that leads out of its chart's folder.
+	// It is called concurrently.
+	OutsideLink func(path string)
 	// Omit lists files to leave out, by their slash-separated paths in the chart.
 	Omit []string
 
@@ -50,9 +54,14 @@ func Pack(ctx context.Context, dir string, opts Options) ([]byte, error) {
 			return nil, err
 		}
 	}
-	archive, err := chartfile.PackDir(dir)
+	archive, links, err := chartfile.PackFolder(dir)
 	if err != nil {
 		return nil, err
+	}
+	if opts.OutsideLink != nil {
+		for _, link := range links {
+			opts.OutsideLink(filepath.Join(dir, link))
+		}
 	}
 	return Complete(ctx, archive, dir, opts)
 }

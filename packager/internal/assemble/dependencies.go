@@ -155,7 +155,9 @@ func (r resolver) fromPath(ctx context.Context, declared *chart.Dependency) (res
 	if r.opts.Root != "" && !within(r.opts.Root, dir) {
 		return resolved{}, fmt.Errorf("%w: %s is no folder in it", ErrOutsideRoot, declared.Repository)
 	}
-	nested := Options{Fetch: r.opts.Fetch, Root: r.opts.Root, Check: r.opts.Check, depth: r.opts.depth + 1}
+	nested := r.opts
+	nested.Version, nested.AppVersion, nested.Omit = "", "", nil
+	nested.depth++
 	archive, err := Pack(ctx, dir, nested)
 	if err != nil {
 		return resolved{}, err

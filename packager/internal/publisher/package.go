@@ -87,6 +87,10 @@ func Package(ctx context.Context, opts Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	if opts.Folder.Version != "" && pair.Companion != nil && pair.Companion.Metadata.Version != upstream.Version {
+		return nil, fmt.Errorf("%s is already split, so its companion cannot take a new version; "+
+			"package the chart that it was made from", upstream.Location)
+	}
 	if err := spareUpstream(upstream, pair, opts.Dir); err != nil {
 		return nil, err
 	}
