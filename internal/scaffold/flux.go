@@ -57,7 +57,7 @@ type fluxSource struct {
 		ChartSpec chartSpec `yaml:",inline"`
 	}
 
-	file string
+	origin Origin
 }
 
 func (s *survey) readHelmRelease(origin Origin, object *yaml.Node) error {
@@ -70,7 +70,7 @@ func (s *survey) readHelmRelease(origin Origin, object *yaml.Node) error {
 }
 
 func (s *survey) readFluxSource(file string, object *yaml.Node) error {
-	source := fluxSource{file: file}
+	source := fluxSource{origin: Origin{File: file, Line: object.Line}}
 	if err := decode(object, &source); err != nil {
 		return err
 	}
@@ -198,19 +198,20 @@ func (s *survey) sourcesOf(file string, ref sourceRef, ownNamespace word) ([]flu
 		return !mayBeSame(f.Metadata.Namespace, namespace)
 	})
 	sources = prefer(sources, func(f fluxSource) bool { return f.Metadata.Namespace == namespace })
-	sources = prefer(sources, func(f fluxSource) bool { return f.file == file })
+	sources = prefer(sources, func(f fluxSource) bool { return f.origin.File == file })
 	switch {
 	case ref.Kind == "Bucket" || ref.Kind == "ExternalArtifact":
 		return nil, fmt.Errorf("crdsplit cannot read a chart from Flux's %s", ref.Kind)
 	case len(sources) == 0 && templated(ref.Name, namespace):
 		return nil, errTemplated
 	case len(sources) == 0:
-		return nil, fmt.Errorf("its %s %q is not among the files; add the file that declares it", ref.Kind, ref.Name)
+		name := path.Join(string(namespace), string(ref.Name))
+		return nil, fmt.Errorf("its %s %q is not among the files; add the file that declares it", ref.Kind, name)
 	}
 	for _, other := range sources {
 		if other.Spec.URL != sources[0].Spec.URL {
-			return nil, fmt.Errorf("its %s %q has one URL in %s and another in %s; give the files of one cluster",
-				ref.Kind, ref.Name, sources[0].file, other.file)
+			return nil, fmt.Errorf("its %s %q has one URL at %s and another at %s; give the files of one cluster",
+				ref.Kind, ref.Name, sources[0].origin, other.origin)
 		}
 	}
 	return sources, nil
