@@ -151,7 +151,11 @@ func TestReleaseWorkflow(t *testing.T) {
 	sh.setenv("GITHUB_REF_NAME", "v5.0.0")
 	sh.setenv("GITHUB_OUTPUT", sh.path("outputs"))
 	sh.run("bash", "-eo", "pipefail", "-c", name.Run)
-	expressions := []string{"${{ github.ref_name }}", "v5.0.0", "${{ github.actor }}", "ci", "${{ github.token }}", "sesame"}
+	expressions := []string{
+		"${{ github.ref_name }}", "v5.0.0",
+		"${{ github.actor }}", "ci",
+		"${{ github.token }}", "sesame",
+	}
 	for line := range strings.Lines(sh.read("outputs")) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		expressions = append(expressions, "${{ steps.names.outputs."+key+" }}", value)
@@ -167,7 +171,8 @@ func TestReleaseWorkflow(t *testing.T) {
 	delete(release.With, "dry-run")
 	for _, want := range []string{"pushed", "unchanged"} {
 		r := sh.runAction(release.With)
-		if r.code != 0 || !strings.Contains(r.stdout, want+"  oci://"+d.host+"/team/charts/dns-operator:5.0.0") {
+		words := strings.Join(strings.Fields(r.stdout), " ")
+		if r.code != 0 || !strings.Contains(words, want+" oci://"+d.host+"/team/charts/dns-operator:5.0.0") {
 			t.Fatalf("want %s, got %+v", want, r)
 		}
 		sh.run("bash", "-eo", "pipefail", "-c", "cd "+publish.Dir+"\n"+publish.Run)
