@@ -89,7 +89,7 @@ runs:
         flag config "$INPUT_CONFIG" crdsplit.yaml
         flag dry-run "$INPUT_DRY_RUN" false
         flag locked "$INPUT_LOCKED" false
-        flag shard "$INPUT_SHARD"
+        flag shard "${INPUT_SHARD:-}"
         flag version "$INPUT_VERSION"
         flag app-version "$INPUT_APP_VERSION"
         flag dependency-update "$INPUT_DEPENDENCY_UPDATE" false
