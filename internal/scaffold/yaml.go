@@ -69,5 +69,9 @@ var excerpt = regexp.MustCompile("cannot unmarshal .*|unknown anchor .*|invalid 
 func yamlError(err error) error {
 	message := strings.NewReplacer("yaml: ", "", "unmarshal errors:\n", "").Replace(err.Error())
 	message, _, _ = strings.Cut(strings.TrimSpace(message), "\n")
-	return fmt.Errorf("%s; correct the YAML", excerpt.ReplaceAllString(message, "a value is not of the expected kind"))
+	message = excerpt.ReplaceAllString(message, "a value is not of the expected kind")
+	if strings.Contains(message, "cannot start any token") {
+		return fmt.Errorf("%s; indent with spaces, not tabs, and quote a value that starts with @, %% or `", message)
+	}
+	return fmt.Errorf("%s; correct the YAML", message)
 }
