@@ -77,11 +77,11 @@ func (f *initFlags) run(app *app, cmd *cobra.Command, paths []string) error {
 		return usageErrorf("init needs --destination oci://HOST/PATH, or a folder such as ./mirror")
 	}
 	draft, err := scaffold.New(cmd.Context(), scaffold.Options{
-		Paths:       paths,
-		Stdin:       app.stdin,
-		Destination: f.destination,
-		Dir:         filepath.Dir(f.config),
-		//HelmRepository: f.helm.RepositoryURL,
+		Paths:          paths,
+		Stdin:          app.stdin,
+		Destination:    f.destination,
+		Dir:            filepath.Dir(f.config),
+		HelmRepository: f.helm.RepositoryURL,
 	})
 	if errors.Is(err, scaffold.ErrDestination) {
 		return usageErrorf("%w", err)

@@ -12,8 +12,8 @@ import (
 
 type objectMeta struct{ Name, Namespace word }
 
-// fluxName finds a source. The namespace is no part of it, because files often leave that to kustomize.
-type fluxName struct{ kind, name word }
+// anyNamespace is the namespace under which every source is listed a second time.
+const anyNamespace word = "*"
 
 type sourceRef struct{ Kind, Name, Namespace word }
 
@@ -74,8 +74,10 @@ func (s *survey) readFluxSource(file string, object *yaml.Node) error {
 	if err := decode(object, &source); err != nil {
 		return err
 	}
-	name := fluxName{source.Kind, source.Metadata.Name}
-	s.fluxSources[name] = append(s.fluxSources[name], source)
+	for _, namespace := range []word{source.Metadata.Namespace, anyNamespace} {
+		ref := sourceRef{source.Kind, source.Metadata.Name, namespace}
+		s.fluxSources[ref] = append(s.fluxSources[ref], &source)
+	}
 	return nil
 }
 
@@ -157,7 +159,7 @@ func (s *survey) addHelmRelease(release helmRelease) error {
 	return nil
 }
 
-func (s *survey) addOCIRepository(release helmRelease, source fluxSource) error {
+func (s *survey) addOCIRepository(release helmRelease, source *fluxSource) error {
 	selector := source.Spec.Ref
 	ref := inRegistry(source.Spec.URL)
 	ref.running = release.deployed().ChartVersion
@@ -192,13 +194,18 @@ func (s *survey) addChartSpec(release helmRelease, spec chartSpec, namespace wor
 
 // sourcesOf returns the sources that a reference can mean: at least one, and all with the same URL. There may be
 // several, as when a folder describes more than one cluster.
-func (s *survey) sourcesOf(file string, ref sourceRef, ownNamespace word) ([]fluxSource, error) {
+func (s *survey) sourcesOf(file string, ref sourceRef, ownNamespace word) ([]*fluxSource, error) {
 	namespace := cmp.Or(ref.Namespace, ownNamespace)
-	sources := slices.DeleteFunc(slices.Clone(s.fluxSources[fluxName{ref.Kind, ref.Name}]), func(f fluxSource) bool {
-		return !mayBeSame(f.Metadata.Namespace, namespace)
-	})
-	sources = prefer(sources, func(f fluxSource) bool { return f.Metadata.Namespace == namespace })
-	sources = prefer(sources, func(f fluxSource) bool { return f.origin.File == file })
+	sources := s.fluxSources[sourceRef{ref.Kind, ref.Name, namespace}]
+	if len(sources) == 0 {
+		// Files often leave the namespace to kustomize, on either side.
+		fallback := word("")
+		if namespace == "" {
+			fallback = anyNamespace
+		}
+		sources = s.fluxSources[sourceRef{ref.Kind, ref.Name, fallback}]
+	}
+	sources = preferFile(sources, file)
 	switch {
 	case ref.Kind == "Bucket" || ref.Kind == "ExternalArtifact":
 		return nil, fmt.Errorf("crdsplit cannot read a chart from Flux's %s", ref.Kind)
@@ -217,10 +224,11 @@ func (s *survey) sourcesOf(file string, ref sourceRef, ownNamespace word) ([]flu
 	return sources, nil
 }
 
-// prefer returns the sources that are better, or all of them if none is.
-func prefer(sources []fluxSource, better func(fluxSource) bool) []fluxSource {
-	if !slices.ContainsFunc(sources, better) {
+// preferFile returns the sources that a file declares, or all of them if it declares none.
+func preferFile(sources []*fluxSource, file string) []*fluxSource {
+	own := slices.DeleteFunc(slices.Clone(sources), func(f *fluxSource) bool { return f.origin.File != file })
+	if len(own) == 0 {
 		return sources
 	}
-	return slices.DeleteFunc(sources, func(f fluxSource) bool { return !better(f) })
+	return own
 }

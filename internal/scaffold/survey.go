@@ -11,6 +11,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/crdsplit/crdsplit/internal/transport"
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
@@ -24,7 +25,7 @@ type survey struct {
 
 	// These wait until all files are read.
 	helmReleases []helmRelease
-	fluxSources  map[fluxName][]fluxSource
+	fluxSources  map[sourceRef][]*fluxSource
 	helmfiles    []*helmfile
 }
 
@@ -32,7 +33,7 @@ func newSurvey(opts Options) *survey {
 	if opts.HelmRepository == nil {
 		opts.HelmRepository = func(string) string { return "" }
 	}
-	return &survey{opts: opts, visited: map[string]bool{}, fluxSources: map[fluxName][]fluxSource{}}
+	return &survey{opts: opts, visited: map[string]bool{}, fluxSources: map[sourceRef][]*fluxSource{}}
 }
 
 // reference is a chart as one of the files names it.
@@ -124,8 +125,7 @@ func (s *survey) addLocal(ctx context.Context, origin Origin, path string) error
 // whether it had either. Its errors never repeat the URL.
 func publicAddress(repo word) (address *url.URL, hadLogin bool, err error) {
 	parsed, err := url.Parse(string(repo))
-	// A password with a slash in it ends the host early, and leaves the rest of itself in the path.
-	if err != nil || parsed.Host == "" || strings.Contains(parsed.Path+parsed.Fragment, "@") {
+	if err != nil || parsed.Host == "" || transport.CheckAddress(string(repo)) != nil {
 		return nil, false, errors.New("the URL of its repository is missing or not valid; add its entry by hand")
 	}
 	address = &url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path, RawPath: parsed.RawPath}
@@ -159,8 +159,8 @@ func inRegistry(address word) reference {
 	repo, last := path.Split(text)
 	last, _, _ = strings.Cut(last, "@sha256:")
 	name, tag, _ := strings.Cut(last, ":")
-	if repo == oci.Scheme {
-		// What looked like a name is the host, perhaps with a login.
+	if repo == oci.Scheme || transport.CheckAddress(text) != nil {
+		// What looked like a name may be the host, or a part of a password.
 		return reference{}
 	}
 	return reference{chart: word(name), repo: word(repo), wanted: word(tag)}

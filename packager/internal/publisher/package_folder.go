@@ -8,6 +8,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -45,7 +47,13 @@ func loadUpstream(ctx context.Context, pipeline *Pipeline, opts Options) (*sourc
 	}
 	changes := assemble.Options{Version: opts.Folder.Version, AppVersion: opts.Folder.AppVersion}
 	if opts.Folder.FetchDependencies {
+		var mu sync.Mutex
 		changes.Fetch = pipeline.Sources.FetchDependency
+		changes.OutsideLink = func(path string) {
+			mu.Lock()
+			defer mu.Unlock()
+			upstream.OutsideLinks = append(upstream.OutsideLinks, path)
+		}
 	}
 	if opts.Index && opts.FromFolder() {
 		changes.Omit = indexFiles(opts.Chart.Chart, opts.Dir)
@@ -58,6 +66,7 @@ func loadUpstream(ctx context.Context, pipeline *Pipeline, opts Options) (*sourc
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", upstream.Location, err)
 	}
+	slices.Sort(upstream.OutsideLinks)
 	upstream.Version = cmp.Or(changes.Version, upstream.Version)
 	upstream.Digest = digest.FromBytes(upstream.Data).String()
 	return upstream, nil

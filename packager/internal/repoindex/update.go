@@ -18,8 +18,8 @@ const (
 	FileName = "index.yaml"
 	// LockName is the file beside it that exists while a process updates the index.
 	LockName = ".index.yaml.lock"
-	// MaxSize is the largest index that is updated.
-	MaxSize = 64 << 20
+	// MaxSize is the largest index that is updated. Rewriting one takes about a hundred times its size in memory.
+	MaxSize = 32 << 20
 )
 
 // Update lists the charts in the index of dir, and reports whether that changed it. It calls publish, which must put
