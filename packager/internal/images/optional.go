@@ -92,8 +92,10 @@ func (v *viewer) inValues(values map[string]any) []mention {
 	}
 	var mentions []mention
 	for _, m := range scan(&root, "", "").mentions {
-		// A template would add a tag to a name that has none.
-		if shapeOf(m.Text).suffix != "" {
+		// A template would add a tag to a name that has none, and a registry to a lone name.
+		written := shapeOf(m.Text)
+		isLoneName := written.isBare() && strings.HasSuffix(m.Field, ".name")
+		if written.suffix != "" && !isLoneName {
 			m.File, m.Confidence = v.chart.Name()+"/values.yaml", Guess
 			mentions = append(mentions, m)
 		}

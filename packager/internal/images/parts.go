@@ -53,7 +53,7 @@ func groupParts(entries []entry) map[string]*nameParts {
 		}
 		words := wordsOf(e.label)
 		last := len(words) - 1
-		stem := slices.DeleteFunc(slices.Clone(words[:last]), func(w string) bool { return w == "image" || w == "base" })
+		stem := slices.DeleteFunc(slices.Clone(words[:last]), isFiller)
 		key := strings.Join(stem, " ")
 		parts := cmp.Or(groups[key], &nameParts{})
 		if slot := parts.slot(words[last]); slot != nil {
@@ -64,6 +64,9 @@ func groupParts(entries []entry) map[string]*nameParts {
 	}
 	return groups
 }
+
+// isFiller tells whether a word of a label says nothing of which image is meant.
+func isFiller(word string) bool { return word == "image" || word == "base" || word == "container" }
 
 // sharedParts returns the registry and the tag that a mapping's "global" or "defaults" sets for the
 // images below the mapping, or else those that were set further out.
@@ -106,9 +109,11 @@ func (s *scanner) join(entries []entry, at position) {
 		if isWhole && len(used) == 1 || !s.mention(text, around, mentionID{field: used[0].field, word: 1}) {
 			continue
 		}
-		if m := &s.mentions[len(s.mentions)-1]; at.embedding > 0 && !isWhole {
-			// Only the application knows how it puts the parts of its own configuration together.
-			m.Confidence = Guess
+		// Only the application knows how it puts the parts of its own configuration together, or
+		// which registry it puts before a lone name.
+		isLoneName := used[0] == parts.name && shapeOf(text).isBare()
+		if !isWhole && (at.embedding > 0 || isLoneName) {
+			s.mentions[len(s.mentions)-1].Confidence = Guess
 		}
 		for _, e := range used {
 			s.joined[e.node] = true

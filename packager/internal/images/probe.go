@@ -153,12 +153,28 @@ func inHalves(knobs []knob, search func(half []knob) ([]lead, error)) ([]lead, e
 	if len(knobs) < 2 {
 		return nil, nil
 	}
-	first, err := search(knobs[:len(knobs)/2])
+	middle := middleOf(knobs)
+	first, err := search(knobs[:middle])
 	if err != nil {
 		return nil, err
 	}
-	second, err := search(knobs[len(knobs)/2:])
+	second, err := search(knobs[middle:])
 	return append(first, second...), err
+}
+
+// middleOf returns where to divide the knobs. It keeps the keys of one mapping together while it can,
+// because they may work only together.
+func middleOf(knobs []knob) int {
+	parent := func(i int) valuePath { return knobs[i].path[:len(knobs[i].path)-1] }
+	middle := len(knobs) / 2
+	for distance := range middle + 1 {
+		for _, cut := range []int{middle - distance, middle + distance} {
+			if cut > 0 && cut < len(knobs) && !slices.Equal(parent(cut-1), parent(cut)) {
+				return cut
+			}
+		}
+	}
+	return middle
 }
 
 // leadsIn returns a lead for each marker in a text whose knob alone could make it the wanted name.
