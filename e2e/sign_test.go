@@ -45,6 +45,14 @@ func newCosignKey(sh *shell) {
 	sh.run("cosign", "generate-key-pair")
 }
 
+// wantCosigned checks the signatures of the dns-operator pair under HOST/PATH.
+func wantCosigned(sh *shell, path string, pair packaged) {
+	sh.t.Helper()
+	verify := strings.Fields("verify " + offlineVerify)
+	sh.run("cosign", append(verify, path+"/dns-operator@"+pair.Parent.Digest)...)
+	sh.run("cosign", append(verify, path+"/dns-operator-crds@"+pair.Companion.Digest)...)
+}
+
 // wantRefused checks that a run ends with exit code 3 and leaves nothing behind.
 func wantRefused(sh *shell, want string, args ...string) {
 	sh.t.Helper()
@@ -59,7 +67,8 @@ func TestProvenanceInAndOut(t *testing.T) {
 	t.Parallel()
 	eachHelm(t, func(t *testing.T, sh *shell) {
 		upstream, ours := testserver.NewKeyring(t, "Upstream", ""), testserver.NewKeyring(t, "Mirror", "sesame")
-		sh.run("helm", "package", exampleChart("git-operator"), "-d", "site", "--sign", "--key", "Upstream", "--keyring", upstream.Secret)
+		sh.run("helm", "package", exampleChart("git-operator"), "-d", "site",
+			"--sign", "--key", "Upstream", "--keyring", upstream.Secret)
 		d := sharedDistribution(t)
 		sh.trust(d)
 		mirror := "oci://" + d.host + "/" + uniqueName("m")
@@ -72,7 +81,8 @@ func TestProvenanceInAndOut(t *testing.T) {
 
 		for _, want := range []string{"replaced", "unchanged"} {
 			var got packaged
-			sh.stdin("sesame\n").decode(&got, "crdsplit", append(verified(), "--push", mirror, "-d", "out", "-o", "json",
+			sh.stdin("sesame\n").decode(&got, "crdsplit", append(verified(),
+				"--push", mirror, "-d", "out", "-o", "json",
 				"--sign", "--key", "Mirror", "--sign-keyring", ours.Secret, "--passphrase-file", "-")...)
 			if got.Parent.Status != want || got.Companion.Status != want {
 				t.Errorf("got %+v, want both %s", got, want)
@@ -93,7 +103,8 @@ func TestProvenanceInAndOut(t *testing.T) {
 
 func TestCosignOut(t *testing.T) {
 	t.Parallel()
-	for name, args := range map[string]string{"bundle": offlineSign, "older format": offlineSign + " --new-bundle-format=false"} {
+	formats := map[string]string{"bundle": offlineSign, "older format": offlineSign + " --new-bundle-format=false"}
+	for name, args := range formats {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sh := newShell(t)
@@ -106,8 +117,11 @@ func TestCosignOut(t *testing.T) {
 				}
 			}
 
+			missingKey := strings.Replace(args, "cosign.key", "missing.key", 1)
+			sh.stdin("sesame").fail("the signing key cannot be opened", "crdsplit", command(missingKey)...)
+
 			// The push succeeds and the signing does not, as if the run had died in between.
-			sh.stdin("sesame").fail("pushed but not signed", "crdsplit", command(strings.Replace(args, "cosign.key", "missing.key", 1))...)
+			sh.stdin("sesame").fail("pushed but not signed", "crdsplit", command(args+" --no-such-flag")...)
 			var got packaged
 			for _, want := range []bool{true, false} {
 				got = packaged{}
@@ -118,10 +132,9 @@ func TestCosignOut(t *testing.T) {
 			}
 
 			sh.trust(d)
-			sh.write(sh.home+"/.docker/config.json", fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, d.host, base64.StdEncoding.EncodeToString([]byte("mirror:sesame"))))
-			for _, reference := range []string{"dns-operator@" + got.Parent.Digest, "dns-operator-crds@" + got.Companion.Digest} {
-				sh.run("cosign", append(strings.Fields("verify "+offlineVerify), d.host+"/m/"+reference)...)
-			}
+			login := base64.StdEncoding.EncodeToString([]byte("mirror:sesame"))
+			sh.write(sh.home+"/.docker/config.json", fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, d.host, login))
+			wantCosigned(sh, d.host+"/m", got)
 		})
 	}
 }
@@ -138,7 +151,8 @@ func TestCosignIn(t *testing.T) {
 	verified := []string{"package", upstream + "/dns-operator", "--cosign-verify", offlineVerify}
 
 	publish("genuine")
-	sh.run("cosign", append(strings.Fields("sign --allow-http-registry "+offlineSign), strings.TrimPrefix(upstream, "oci://")+"/dns-operator:1.4.0")...)
+	reference := strings.TrimPrefix(upstream, "oci://") + "/dns-operator:1.4.0"
+	sh.run("cosign", append(strings.Fields("sign --allow-http-registry "+offlineSign), reference)...)
 	sh.run("crdsplit", append(verified, "--plain-http", "-d", "out")...)
 
 	publish("tampered")
@@ -155,7 +169,5 @@ func TestLayoutIsSignedWhenPushed(t *testing.T) {
 	var layout packaged
 	sh.decode(&layout, "crdsplit", "package", exampleChart("dns-operator"), "--push", "./layout", "-o", "json")
 	sh.run("crdsplit", "push", "layout", "oci://"+path, "--cosign-sign", offlineSign)
-	for _, reference := range []string{"dns-operator@" + layout.Parent.Digest, "dns-operator-crds@" + layout.Companion.Digest} {
-		sh.run("cosign", append(strings.Fields("verify "+offlineVerify), path+"/"+reference)...)
-	}
+	wantCosigned(sh, path, layout)
 }

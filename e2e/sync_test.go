@@ -89,7 +89,8 @@ func (m *mirrorSite) guardParents(fault testserver.Fault) {
 	m.registry.Inject(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		repository, tag, tagging := strings.Cut(r.URL.Path, "/manifests/")
 		if tagging && r.Method == http.MethodPut && m.versions[path.Base(repository)] != nil {
-			if _, err := m.direct.Lookup(context.WithoutCancel(r.Context()), path.Base(repository)+"-crds", tag); err != nil {
+			_, err := m.direct.Lookup(context.WithoutCancel(r.Context()), path.Base(repository)+"-crds", tag)
+			if err != nil {
 				m.t.Errorf("%s:%s is tagged without its companion: %v", repository, tag, err)
 			}
 		}
@@ -183,10 +184,11 @@ func TestSyncStopsAtCtrlC(t *testing.T) {
 	m := newMirrorSite(t)
 	stalled := make(chan struct{})
 	announce := sync.OnceFunc(func() { close(stalled) })
-	m.registry.Inject(testserver.On("PUT .*/manifests/", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	announceAndStall := func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		announce()
 		testserver.Stall(w, r, next)
-	}))
+	}
+	m.registry.Inject(testserver.On("PUT .*/manifests/", announceAndStall))
 	m.setenv("GITHUB_STEP_SUMMARY", m.path("summary.md"))
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -197,7 +199,8 @@ func TestSyncStopsAtCtrlC(t *testing.T) {
 	}
 	check(t, cmd.Process.Signal(os.Interrupt))
 	// The summary shows that it stopped by itself, and not at the end of its grace.
-	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 130 || !strings.Contains(m.read("summary.md"), "interrupted") {
+	err := cmd.Wait()
+	if cmd.ProcessState.ExitCode() != 130 || !strings.Contains(m.read("summary.md"), "interrupted") {
 		t.Fatalf("%v, with the summary:\n%s", err, m.read("summary.md"))
 	}
 	m.registry.Inject(nil)
@@ -221,7 +224,8 @@ func TestSyncInThreeShards(t *testing.T) {
 	m := newMirrorSite(t)
 	m.runShards()
 	tagged := m.registry.Requests("PUT", "/manifests/")
-	if slices.Sort(tagged); len(slices.Compact(slices.Clone(tagged))) != len(tagged) {
+	slices.Sort(tagged)
+	if len(slices.Compact(slices.Clone(tagged))) != len(tagged) {
 		t.Errorf("some tag was written twice: %q", tagged)
 	}
 	m.wantAsCleanRun()
@@ -243,29 +247,48 @@ func TestSyncSignsOnceAndVerifiesEachEntry(t *testing.T) {
 	d := startDistribution(t, distributionOptions{tls: true, user: "mirror", password: "sesame"})
 	sh.setenv("REGISTRY_TOKEN", "sesame")
 	login := fmt.Sprintf("credentials: {%q: {username: mirror, passwordEnv: REGISTRY_TOKEN}}\n", d.host)
-	sh.write("crdsplit.yaml", login+fmt.Sprintf("destination: oci://%s/m\ncharts: [{name: dns-operator, repo: %q}]", d.host, exampleChart("")))
-	sync := []string{"sync", "--ca-file", d.caFile}
+	login += fmt.Sprintf("caFile: %q\n", d.caFile)
+	first := fmt.Sprintf("destination: oci://%s/m\ncharts: [{name: dns-operator, repo: %q}]\n", d.host, exampleChart(""))
+	sh.write("crdsplit.yaml", login+first)
 
 	// A mirror that is published but not signed is what a run leaves that dies in between.
-	sh.run("crdsplit", sync...)
-	sh.write("second.yaml", login+fmt.Sprintf("destination: oci://%[1]s/second\ncharts: [{name: dns-operator-crds, repo: 'oci://%[1]s/m', verify: {cosign: [%[2]s]}}]",
-		d.host, strings.Join(strings.Fields(offlineVerify), ", ")))
-	if r := sh.fail("verification failed", "crdsplit", append(sync, "-c", "second.yaml")...); r.code != 3 {
+	sh.run("crdsplit", "sync")
+	asList := func(args string) string { return "[" + strings.Join(strings.Fields(args), ", ") + "]" }
+	second := fmt.Sprintf("destination: oci://%[1]s/second\ncharts: [{name: dns-operator, repo: 'oci://%[1]s/m'}]\n", d.host)
+	sh.write("second.yaml", login+second+"verify: {cosign: "+asList(offlineVerify)+"}")
+	if r := sh.fail("verification failed", "crdsplit", "sync", "-c", "second.yaml"); r.code != 3 {
 		t.Errorf("exit code %d, want 3", r.code)
 	}
-	for _, want := range []bool{true, false} {
+
+	sh.write("crdsplit.yaml", login+first+"sign: {cosign: "+asList(offlineSign)+"}")
+	wantSigning := func(want bool) {
+		t.Helper()
 		var report mirror.Report
-		sh.decode(&report, "crdsplit", append(sync, "--cosign-sign", offlineSign, "-o", "json")...)
-		if got := report.Charts[0]; got.Status != mirror.Unchanged || got.Parent.Signed != want || got.Companion.Signed != want {
+		sh.decode(&report, "crdsplit", "sync", "-o", "json")
+		got := report.Charts[0]
+		if got.Status != mirror.Unchanged || got.Parent.Signed != want || got.Companion.Signed != want {
 			t.Errorf("got %s, %+v and %+v; want signed to be %v", got.Status, got.Parent, got.Companion, want)
 		}
 	}
-	sh.run("crdsplit", append(sync, "-c", "second.yaml")...)
+	wantSigning(true)
+	wantSigning(false)
+	check(t, os.Remove(sh.path("cosign.key")))
+	sh.fail("the signing key cannot be opened", "crdsplit", "sync")
+	sh.run("cosign", "generate-key-pair")
+	wantSigning(true)
+
+	// The second mirror verifies the first with the new key, and gets its signatures too.
+	sh.run("crdsplit", "sync", "-c", "second.yaml")
+	sh.write("third.yaml", strings.NewReplacer("/second", "/third", "/m'", "/second'").Replace(sh.read("second.yaml")))
+	sh.run("crdsplit", "sync", "-c", "third.yaml")
 }
 
 func TestSharedChartUnderKustomize(t *testing.T) {
 	t.Parallel()
-	for group, family := range map[string][]upstream{"services.example.com": {bucketController, queueController}, "services.k8s.aws": {ackS3, ackRDS, ackIAM}} {
+	for group, family := range map[string][]upstream{
+		"services.example.com": {bucketController, queueController},
+		"services.k8s.aws":     {ackS3, ackRDS, ackIAM},
+	} {
 		if !family[0].available() {
 			continue
 		}
@@ -276,7 +299,8 @@ func TestSharedChartUnderKustomize(t *testing.T) {
 				sh.trust(d)
 				registry := "oci://" + d.host + "/" + uniqueName("shared")
 				config := new(bytes.Buffer)
-				fmt.Fprintf(config, "destination: %s\nshared: [{name: common, groups: [%s], from: %s}]\ncharts:\n", registry, group, family[0].name)
+				fmt.Fprintf(config, "destination: %s\nshared: [{name: common, groups: [%s], from: %s}]\ncharts:\n",
+					registry, group, family[0].name)
 				var want []string
 				versions := map[string]string{}
 				for _, chart := range family {
@@ -284,19 +308,23 @@ func TestSharedChartUnderKustomize(t *testing.T) {
 					if chart.real {
 						original = corpusArchive(chart)
 					}
-					fmt.Fprintf(config, "  - {name: %s, versions: %s, repo: %q}\n", chart.name, chart.version, filepath.Dir(original))
-					want = append(want, objectNames(t, sh.run("helm", "template", chart.name, original, "--include-crds"))...)
+					fmt.Fprintf(config, "  - {name: %s, versions: %s, repo: %q}\n",
+						chart.name, chart.version, filepath.Dir(original))
+					rendered := sh.run("helm", "template", chart.name, original, "--include-crds")
+					want = append(want, objectNames(t, rendered)...)
 					versions[chart.name] = chart.version
 				}
 				sh.write("crdsplit.yaml", config.String())
 				var report mirror.Report
 				sh.decode(&report, "crdsplit", "sync", "-o", "json")
-				if len(report.Overlaps) == 0 || slices.ContainsFunc(report.Overlaps, func(o mirror.Overlap) bool { return !o.Agree }) {
+				differs := func(overlap mirror.Overlap) bool { return !overlap.Agree }
+				if len(report.Overlaps) == 0 || slices.ContainsFunc(report.Overlaps, differs) {
 					t.Errorf("the copies should agree: %+v", report.Overlaps)
 				}
 
 				// Each member gets exactly the values that the report gives.
-				const entry = "- {name: %[1]s, releaseName: %[1]s, version: %[2]s, repo: %[3]q, includeCRDs: true, valuesInline: {%[4]s}}\n"
+				const entry = "- {name: %[1]s, releaseName: %[1]s, version: %[2]s, repo: %[3]q, " +
+					"includeCRDs: true, valuesInline: {%[4]s}}\n"
 				kustomization := bytes.NewBufferString("helmCharts:\n")
 				fmt.Fprintf(kustomization, entry, "common", family[0].version, registry, "")
 				for _, member := range report.SharedCharts[0].Members {
@@ -305,7 +333,8 @@ func TestSharedChartUnderKustomize(t *testing.T) {
 				}
 				sh.write("app/kustomization.yaml", kustomization.String())
 				slices.Sort(want)
-				if diff := cmp.Diff(slices.Compact(want), objectNames(t, sh.run("kustomize", "build", "--enable-helm", "app"))); diff != "" {
+				got := objectNames(t, sh.run("kustomize", "build", "--enable-helm", "app"))
+				if diff := cmp.Diff(slices.Compact(want), got); diff != "" {
 					t.Errorf("want each of upstream's objects once: %s", diff)
 				}
 			})

@@ -21,7 +21,8 @@ const (
 
 // checks are the errors that mean that a check said no.
 var checks = []error{
-	packager.ErrProof, oci.ErrConflict, source.ErrDigest, sign.ErrRejected,
+	packager.ErrProof, packager.ErrForeign, packager.ErrDamaged,
+	oci.ErrConflict, source.ErrDigest, sign.ErrRejected,
 	mirror.ErrCollision, mirror.ErrDrift, mirror.ErrLock, mirror.ErrBreaking,
 }
 
@@ -41,6 +42,7 @@ func usageErrorf(format string, args ...any) error {
 // checkFailed marks err as a check that said no.
 func checkFailed(err error) error { return exitError{err, exitCheck} }
 
+// exitCode returns the code with which an error ends the program.
 func exitCode(err error) int {
 	if marked, ok := errors.AsType[exitError](err); ok {
 		return marked.code

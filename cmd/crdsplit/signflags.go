@@ -20,15 +20,19 @@ func (w *words) Type() string   { return "string" }
 
 func (w *words) Set(value string) error {
 	split, err := shlex.Split(value)
-	*w = append(append(words{}, *w...), split...)
+	if *w == nil {
+		*w = words{} // An empty value still counts as given.
+	}
+	*w = append(*w, split...)
 	return err
 }
 
 // signFlags verify upstream and sign what is published.
 type signFlags struct {
-	verify, sign                              bool
-	keyring, signKeyring, key, passphraseFile string
-	cosignVerify, cosignSign                  words
+	verify, sign             bool
+	keyring, signKeyring     string
+	key, passphraseFile      string
+	cosignVerify, cosignSign words
 }
 
 func (f *signFlags) add(cmd *cobra.Command) {
@@ -39,17 +43,20 @@ func (f *signFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.sign, "sign", false, "give both charts a Helm provenance, signed with --key")
 	flags.StringVar(&f.key, "key", "", "`name` of the signing key: a part of its user ID, or its fingerprint")
 	flags.StringVar(&f.signKeyring, "sign-keyring", "", "keyring `file` with the secret key, if it is not --keyring")
-	flags.StringVar(&f.passphraseFile, "passphrase-file", "", "`file` with the key's passphrase, or - for standard input")
+	flags.StringVar(&f.passphraseFile, "passphrase-file", "",
+		"`file` with the key's passphrase, or - for standard input")
 	f.addCosignSign(cmd)
 }
 
 func (f *signFlags) addCosignSign(cmd *cobra.Command) {
-	cmd.Flags().Var(&f.cosignSign, "cosign-sign", "sign each pushed chart by running 'cosign sign' with these `arguments`")
+	cmd.Flags().Var(&f.cosignSign, "cosign-sign",
+		"sign each pushed chart by running 'cosign sign' with these `arguments`")
 }
 
 func (f *signFlags) keyringPath() string {
 	home, _ := os.UserHomeDir() // Without a home, the keyring is reported as missing.
-	return cmp.Or(f.keyring, filepath.Join(cmp.Or(os.Getenv("GNUPGHOME"), filepath.Join(home, ".gnupg")), "pubring.gpg"))
+	gnupgHome := cmp.Or(os.Getenv("GNUPGHOME"), filepath.Join(home, ".gnupg"))
+	return cmp.Or(f.keyring, filepath.Join(gnupgHome, "pubring.gpg"))
 }
 
 // policy returns the checks on upstream.

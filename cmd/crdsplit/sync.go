@@ -1,20 +1,33 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/crdsplit/crdsplit/oci"
+	"github.com/crdsplit/crdsplit/packager"
 	"github.com/crdsplit/crdsplit/packager/mirror"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
-func init() { register(newSyncCommand) }
+func init() {
+	register(newSyncCommand)
+	registerHints(
+		hint{packager.ErrNameTaken, "crds-name", "rename the companion with --crds-name"},
+		hint{packager.ErrNameTaken, "config", "give the companion another name with crdsName"},
+		hint{packager.ErrFolder, "destination", "choose another folder with -d"},
+		hint{oci.ErrConflict, "force", "--force replaces it"},
+		hint{packager.ErrForeign, "config", "find out who changed it; --force puts crdsplit's own back"},
+		hint{packager.ErrDamaged, "force", "--force issues the version anew"},
+		hint{mirror.ErrDrift, "force", "to take upstream's, run with --force and without --locked"},
+		hint{mirror.ErrLock, "locked", "run sync without --locked to update the lock file"},
+	)
+}
 
 type syncCommand struct {
 	app        *app
@@ -28,9 +41,10 @@ type syncCommand struct {
 func newSyncCommand(app *app) *cobra.Command {
 	s := &syncCommand{app: app}
 	cmd := &cobra.Command{
-		Use:   "sync",
+		Use:   "sync [NAME...]",
 		Short: "Publish and keep up a mirror of split charts from crdsplit.yaml",
-		Long: `Sync splits, proves and publishes every chart version that crdsplit.yaml selects:
+		Long: `Sync splits, proves and publishes every chart version that crdsplit.yaml selects,
+or with names, those of some entries only:
 
   destination: oci://registry.example.com/charts
   charts:
@@ -39,52 +53,59 @@ func newSyncCommand(app *app) *cobra.Command {
       versions: ">=2.17.0"
       limit: 3
 
-Versions that the mirror has are skipped without a download, and one chart's failure
-does not stop the others, so it is safe to interrupt and to run again. Each new
-version's CRDs are compared with those of the version before it. The digests go to
-crdsplit.lock, and a Markdown report to the file that GITHUB_STEP_SUMMARY names.`,
-		Example: `  # See what would be published, then publish it
+Versions that the mirror has are checked without a download, and what it has lost is
+put back. One chart's failure does not stop the others, so it is safe to interrupt and
+to run again. Each new version's CRDs are compared with those of its neighbours. The
+digests go to crdsplit.lock, and a Markdown report to the file that GITHUB_STEP_SUMMARY
+names.`,
+		Example: `  # See what would be published or held back, then publish it
   crdsplit sync --dry-run
   crdsplit sync
 
   # Publish exactly what the lock file says, and sign it
   crdsplit sync --locked --cosign-sign "--key cosign.key --yes"
 
+  # Rebuild one chart's versions, and replace those that differ
+  crdsplit sync flux2 --force
+
   # Take the second of three parts
   crdsplit sync --shard 2/3`,
 		Annotations: map[string]string{moreFormats: string(formatMarkdown)},
-		Args:        needs(),
+		Args:        cobra.ArbitraryArgs,
 		RunE:        s.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&s.configPath, "config", "c", "crdsplit.yaml", "the mirror's `file`")
-	flags.BoolVar(&s.opts.DryRun, "dry-run", false, "print the plan, and write nothing")
+	flags.BoolVar(&s.opts.DryRun, "dry-run", false, "split and compare what is new, and write nothing")
 	flags.BoolVar(&s.opts.Locked, "locked", false, "publish exactly the versions and digests in the lock file")
 	flags.StringVar(&s.opts.LockFile, "lock-file", "", "the lock `file` (default: the config's path, ending in .lock)")
 	flags.StringVar(&s.shard, "shard", "", "work on part `I/N` of the charts, and leave the lock file as it is")
-	flags.BoolVar(&s.opts.Force, "force", false, "replace published versions whose upstream or options have changed")
+	flags.BoolVar(&s.opts.Force, "force", false, "rebuild every version, and replace those that differ")
 	s.signing.add(cmd)
 	s.connection.add(cmd)
 	return cmd
 }
 
-func (s *syncCommand) run(cmd *cobra.Command, _ []string) (err error) {
-	if cmd.Flags().Changed("shard") {
-		if s.opts.Shard, err = mirror.ParseShard(s.shard); err != nil {
-			return usageErrorf("--shard: %w", err)
-		}
-	}
-	report, err := s.sync(cmd)
-	if report == nil {
+func (s *syncCommand) run(cmd *cobra.Command, names []string) error {
+	config, err := s.prepare(cmd, names)
+	if err != nil {
 		return err
 	}
-	s.explain(report)
-	text := report.WriteText
-	if s.app.output == formatMarkdown {
-		text = report.WriteMarkdown
+	report, syncErr := mirror.Sync(cmd.Context(), config, s.opts)
+	if errors.Is(syncErr, mirror.ErrNoEntry) {
+		return usageErrorf("%s: %w", s.configPath, syncErr)
 	}
-	if err := errors.Join(err, s.app.print(report, text), appendStepSummary(report)); err != nil {
+	if report == nil {
+		return syncErr
+	}
+	for _, version := range report.Charts {
+		if version.Err != nil {
+			version.Error = withAdvice(cmd, explainDenial(version.Err, s.opts.Sources.Logins))
+		}
+	}
+	s.printFailures(report)
+	if err := errors.Join(syncErr, s.print(report)); err != nil {
 		return err
 	}
 	if err := report.Err(); err != nil {
@@ -93,74 +114,82 @@ func (s *syncCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	return nil
 }
 
-func (s *syncCommand) sync(cmd *cobra.Command) (*mirror.Report, error) {
+// prepare reads the config, and completes the options from the flags.
+func (s *syncCommand) prepare(cmd *cobra.Command, names []string) (*mirror.Config, error) {
+	if cmd.Flags().Changed("shard") {
+		shard, err := mirror.ParseShard(s.shard)
+		if err != nil {
+			return nil, usageErrorf("--shard: %w", err)
+		}
+		s.opts.Shard = shard
+	}
 	config, err := mirror.LoadConfig(s.configPath)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no %s; write one as `%s --help` shows, or name yours with -c", s.configPath, cmd.CommandPath())
-	} else if err != nil {
+		return nil, fmt.Errorf("there is no %s; write one as `%s --help` shows, or name yours with -c",
+			s.configPath, cmd.CommandPath())
+	}
+	if err != nil {
 		return nil, err
 	}
 	if s.opts.LockFile == "" {
 		s.opts.LockFile = config.LockPath()
 	}
-	if s.opts.Sources, err = s.connection.options(s.app, source.Ref{Repo: config.Destination}); err != nil {
+	s.opts.Sources, err = s.connection.options(s.app, source.Ref{Repo: config.Destination})
+	if err != nil {
 		return nil, err
 	}
-	if s.opts.Signer, err = s.signing.signer(s.app); err != nil {
+	s.opts.Signer, err = s.signing.signer(s.app)
+	if err != nil {
 		return nil, err
 	}
 	s.opts.Verify = s.signing.policy()
-	s.opts.Progress = func(result *mirror.Result) {
-		if result.Err != nil {
-			return
-		}
-		s.app.notice("%s: %s", result.Title(), result.Status)
-		for _, notice := range result.Notices {
-			s.app.notice("%s: note: %s", result.Title(), notice.Message)
-		}
-	}
-	return mirror.Sync(cmd.Context(), config, s.opts)
+	s.opts.Only = names
+	s.opts.Workers = workers
+	s.opts.Progress = s.printProgress
+	return config, nil
 }
 
-// explain prints why versions failed. A cause that many share, such as a
-// registry that is down, is printed once.
-func (s *syncCommand) explain(report *mirror.Report) {
+func (s *syncCommand) printProgress(version *mirror.VersionReport) {
+	if version.Err != nil {
+		return
+	}
+	s.app.notice("%s: %s", version.Title(), version.Status)
+	for _, notice := range version.Notices {
+		s.app.notice("%s: note: %s", version.Title(), notice.Message)
+	}
+}
+
+// printFailures says why versions failed. A cause that many share, such as a registry that is
+// down, is printed once.
+func (s *syncCommand) printFailures(report *mirror.Report) {
 	var causes []string
-	victims := map[string][]string{}
-	for _, result := range report.Charts {
-		if result.Err == nil || result.Status == mirror.Interrupted {
+	affected := map[string][]string{}
+	for _, version := range report.Charts {
+		if version.Err == nil || version.Status == mirror.Interrupted {
 			continue
 		}
-		cause := explainDenial(result.Err, s.opts.Sources.Logins).Error()
-		if victims[cause] == nil {
-			causes = append(causes, cause)
+		if affected[version.Error] == nil {
+			causes = append(causes, version.Error)
 		}
-		victims[cause] = append(victims[cause], result.Title())
+		affected[version.Error] = append(affected[version.Error], version.Title())
 	}
 	for _, cause := range causes {
-		who := victims[cause][0]
-		if more := len(victims[cause]) - 1; more > 0 {
+		who := affected[cause][0]
+		if more := len(affected[cause]) - 1; more > 0 {
 			who += fmt.Sprintf(" and %d more", more)
 		}
 		s.app.notice("%s: %s", who, strings.TrimPrefix(cause, who+": "))
 	}
 }
 
-// appendStepSummary adds the report to the page of a GitHub Actions job.
-func appendStepSummary(report *mirror.Report) error {
-	path := os.Getenv("GITHUB_STEP_SUMMARY")
-	if path == "" {
-		return nil
-	}
-	var text bytes.Buffer
-	report.WriteMarkdown(&text)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
-	if err == nil {
-		_, err = text.WriteTo(file)
-		err = errors.Join(err, file.Close())
-	}
-	if err != nil {
-		return fmt.Errorf("GITHUB_STEP_SUMMARY: %w", err)
-	}
-	return nil
+func (s *syncCommand) print(report *mirror.Report) error {
+	view := syncView{Report: report, program: s.app.name, configPath: s.configPath}
+	err := s.app.print(report, func(w io.Writer) {
+		if s.app.output == formatMarkdown {
+			view.writeMarkdown(w)
+		} else {
+			view.writeText(w)
+		}
+	})
+	return errors.Join(err, view.appendStepSummary())
 }

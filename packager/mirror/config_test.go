@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"reflect"
@@ -11,16 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-)
 
-func parseConfig(text string) (*Config, error) {
-	config := &Config{Path: "crdsplit.yaml"}
-	var err error
-	if config.lines, err = decode(config.Path, []byte(text), config); err != nil {
-		return nil, err
-	}
-	return config, config.check()
-}
+	"github.com/crdsplit/crdsplit/packager/internal/strictyaml"
+)
 
 const (
 	start    = "destination: oci://example.com/m\ncharts:\n  - name: a\n    repo: .\n"
@@ -46,21 +38,25 @@ shared:
 `
 )
 
+func parseConfig(text string) (*Config, error) { return ParseConfig("crdsplit.yaml", []byte(text)) }
+
 func TestConfigHoweverItIsSaved(t *testing.T) {
 	values := map[string]any{"crds": map[string]any{"install": true, "replicas": 2.0}}
+	const repo = "https://example.com/charts"
 	want := &Config{
 		Destination: "./mirror", Repository: "oci://example.com/m", Breaking: GateFail, Path: "crdsplit.yaml",
 		Credentials: map[string]Credential{"example.com:5000": {UsernameEnv: "USER_NAME", PasswordEnv: "TOKEN"}},
 		Charts: []Entry{
-			{Name: "a", Repo: "https://example.com/charts", Versions: "1.10", CRDValues: values, Accept: []string{"1.10"}},
+			{Name: "a", Repo: repo, Versions: "1.10", CRDValues: values, Accept: []string{"1.10"}},
 			{
-				Name: "a", Repo: "https://example.com/charts", Versions: ">=2.0.0", Limit: 3, CRDValues: map[string]any{"nested": values},
+				Name: "a", Repo: repo, Versions: ">=2.0.0", Limit: 3, CRDValues: map[string]any{"nested": values},
 				Accept: []string{"1.10"}, Verify: Verify{Keyring: "keys.gpg", Cosign: []string{"--key", "a.pub"}},
 			},
 		},
 		Shared: []Shared{{Name: "common", Groups: []string{"services.example.com"}, From: "a"}},
 	}
-	for _, text := range []string{complete, "\ufeff" + strings.ReplaceAll(complete, "\n", "\r\n"), "---\n# comment\n---\n" + complete + "---\n"} {
+	fromWindows := "\ufeff" + strings.ReplaceAll(complete, "\n", "\r\n")
+	for _, text := range []string{complete, fromWindows, "---\n# comment\n---\n" + complete + "---\n"} {
 		got, err := parseConfig(text)
 		if err != nil {
 			t.Fatal(err)
@@ -83,9 +79,9 @@ func TestConfigFaults(t *testing.T) {
 		start + "    values: [a.yaml]":         `:5: unknown key "values"; did you mean "valuesFiles"?`,
 		start + "    crd_name: x":              `:5: unknown key "crd_name"; did you mean "crdsName"?`,
 		start + "    url: x":                   `:5: unknown key "url"; did you mean "repo"?`,
-		start + "colour: red":                  `:5: unknown key "colour"; the choices are breaking, charts, `,
+		start + "colour: red":                  `:5: unknown key "colour"; the choices are breaking, caFile, `,
 		start + "    name: b":                  `:5: mapping key "name" already defined at line 3`,
-		start + "    versions: >=1.0":          `:5: did not find expected comment or line break; put a range in quotes`,
+		start + "    versions: >=1.0":          `:5: did not find expected comment or line break; put a range or a pattern in quotes`,
 		"charts:\n\t- name: a":                 ":2: found character that cannot start any token; indent with spaces",
 		start + "    versions: latest":         `:5: "latest" is not a version or a range`,
 		start + "    versions: [1, 2]":         ":5: versions must be text",
@@ -94,17 +90,25 @@ func TestConfigFaults(t *testing.T) {
 		start + "    valuesFiles: a.yaml":      ":5: valuesFiles must be a list",
 		start + "    stripDescriptions: maybe": ":5: stripDescriptions must be true or false",
 		start + "    digest: abc":              ":5: a digest is sha256:",
-		start + "    breaking: warn":           `:5: breaking is report or fail, not "warn"`,
-		start + "    accept:\n    - ^1":        `:6: "^1" is not a version`,
+		start + "    breaking: warn":           `:5: breaking is report, fail-on-loss or fail, not "warn"`,
+		start + "    accept:\n    - all":       `:6: "all" is not a version`,
 		start + "    verify:":                  ":5: verify would check nothing",
 		start + "  - name: b":                  ":5: repo is missing",
 		start + "  - {name: B/c, repo: .}":     `:5: "B/c" cannot name a chart`,
 		start + "---\ndestination: x":          ":5: a second YAML document",
 
-		start + "shared: [{name: s, groups: [a-b], from: a}]":         `:5: "a-b" is not an API group`,
-		start + "shared: [{name: s, groups: [a.b], from: aa}]":        `:5: "aa" is not under charts; did you mean "a"?`,
-		start + "credentials:\n  h.io: {username: u}":                 ":6: passwordEnv must be the name of",
-		start + "credentials:\n  h.io: {username: u, password: word}": `:6: unknown key "password"; did you mean "passwordEnv"?`,
+		start + "sign:":             ":5: sign would sign nothing",
+		start + "sign: {key: Team}": ":5: a provenance needs both",
+		start + "certFile: a.pem":   ":5: a client certificate needs both",
+		start + "images:":           ":5: destination is missing",
+		start + "images: {destination: x, platforms: [amd64/]}": ":5: ",
+		start + "    images: {include: [a]}":                    ":5: no image is mirrored until",
+		start + "registries: {docker.io: 'a b'}":                ":5: ",
+
+		start + "shared: [{name: s, groups: [a-b], from: a}]":  `:5: "a-b" is not an API group`,
+		start + "shared: [{name: s, groups: [a.b], from: aa}]": `:5: "aa" is not under charts; did you mean "a"?`,
+		start + "credentials:\n  h.io: {username: u}":          ":6: passwordEnv must be the name of",
+		start + "credentials:\n  h.io: {password: word}":       `:6: unknown key "password"; did you mean "passwordEnv"?`,
 	} {
 		if _, err := parseConfig(text); err == nil || !strings.HasPrefix(err.Error(), "crdsplit.yaml"+want) {
 			t.Errorf("%s\ngot:  %v\nwant: crdsplit.yaml%s", text, err, want)
@@ -123,8 +127,10 @@ func TestNameCollisions(t *testing.T) {
 		"shared: [{name: a-shared, groups: [a.b], from: a}]": false,
 	} {
 		_, err := parseConfig(start + text)
-		if errors.Is(err, ErrCollision) != collides || (err != nil) != collides || collides && !strings.Contains(err.Error(), "crdsName") {
-			t.Errorf("%s\ngot %v", text, err)
+		if collides {
+			wantError(t, err, ErrCollision, "crdsName")
+		} else {
+			must(t, err)
 		}
 	}
 }
@@ -148,8 +154,9 @@ func TestSchemaHasEveryKey(t *testing.T) {
 		case goType.Kind() == reflect.Map && goType.Elem().Kind() == reflect.Struct:
 			compare(at, s.AdditionalProperties, goType.Elem())
 		case goType.Kind() == reflect.Struct:
-			fields := fieldsOf(goType)
-			if diff := cmp.Diff(sortedKeys(fields), sortedKeys(s.Properties)); diff != "" || string(s.AdditionalProperties) != "false" {
+			fields := strictyaml.Fields(goType)
+			diff := cmp.Diff(sortedKeys(fields), sortedKeys(s.Properties))
+			if diff != "" || string(s.AdditionalProperties) != "false" {
 				t.Fatalf("%s must admit exactly the keys of %s:\n%s", at, goType, diff)
 			}
 			for name, field := range fields {
@@ -198,4 +205,16 @@ func FuzzConfig(f *testing.F) {
 			t.Errorf("the error does not name the file: %v", err)
 		}
 	})
+}
+
+func TestAccept(t *testing.T) {
+	entry := Entry{Accept: []string{"1.2", "v3.0.0", ">=4.1 <5", "6.x"}}
+	for version, want := range map[string]bool{
+		"1.2.0": true, "1.2.1": false, "3.0.0": true, "3.0.0+up1": false,
+		"4.0.9": false, "v4.7.0": true, "5.0.0": false, "6.3.1": true,
+	} {
+		if entry.accepts(version) != want {
+			t.Errorf("%s: want %v", version, want)
+		}
+	}
 }

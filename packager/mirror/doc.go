@@ -1,10 +1,14 @@
-// Package mirror publishes and keeps up a mirror of split charts, as described
-// by a crdsplit.yaml file.
+// Package mirror publishes and keeps up a mirror of split charts, as a crdsplit.yaml file describes it.
 //
-// [Sync] resolves each entry's versions, asks the destination which of them it
-// has, and runs the rest through the stages of [packager.Pipeline], side by
-// side. All that it needs to resume is in the destination, so a run may be
-// killed at any moment, and the next may be on another machine.
+// [Sync] needs no state but the destination and the lock file, so a run may be killed at any
+// moment, and the next may be on another machine. Each entry of the file gives jobs, one for each
+// upstream version. A job has outputs: the chart itself, and the shared charts that are made from
+// it. The jobs of one chart, oldest first, are a series. A job goes through four steps:
+//
+//  1. Survey: see what the mirror has, and whether it can be trusted. Most jobs end here.
+//  2. Build: download, split and prove.
+//  3. Gate: compare the CRDs with the neighbours, the next lower and next higher version in the mirror.
+//  4. Deliver: copy the images, push or repair the charts, and sign them.
 package mirror
 
 import "errors"
@@ -13,10 +17,13 @@ import "errors"
 var (
 	// ErrCollision means that two charts would be published under one name.
 	ErrCollision = errors.New("name collision")
-	// ErrDrift means that upstream changed the bytes of a version that was mirrored.
+	// ErrDrift means that upstream changed a version or an image that was mirrored.
 	ErrDrift = errors.New("upstream drift")
 	// ErrLock means that a locked run cannot publish exactly what the lock file says.
 	ErrLock = errors.New("lock mismatch")
 	// ErrBreaking means that a version was held back for its breaking CRD changes.
 	ErrBreaking = errors.New("breaking CRD changes")
 )
+
+// ErrNoEntry means that [Options.Only] names a chart that the config does not have.
+var ErrNoEntry = errors.New("no such entry")

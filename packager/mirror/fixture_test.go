@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -10,8 +11,35 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-containerregistry/pkg/crane"
+	"helm.sh/helm/v3/pkg/chart"
+
 	"github.com/crdsplit/crdsplit/internal/testserver"
+	"github.com/crdsplit/crdsplit/oci"
+	"github.com/crdsplit/crdsplit/packager/sign"
 )
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err, kind error, text string) {
+	t.Helper()
+	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v; want %v with %q", err, kind, text)
+	}
+}
+
+func wantEqual[T any](t testing.TB, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
 
 // crd is a CRD with one version, whose spec has the given fields.
 func crd(name string, fields ...string) string {
@@ -45,7 +73,8 @@ spec:
 
 // operator is a chart with a CRD of its own that has the given fields.
 func operator(t testing.TB, name, version string, fields ...string) testserver.Chart {
-	return testserver.NewChart(t, name, version, map[string]string{"crds/own.yaml": crd("things."+name+".example.com", fields...)})
+	own := crd("things."+name+".example.com", fields...)
+	return testserver.NewChart(t, name, version, map[string]string{"crds/own.yaml": own})
 }
 
 // fixture is a Helm repository, a registry, and a folder for the config and the lock.
@@ -77,17 +106,19 @@ func (f *fixture) config(entries ...string) *Config {
 	parts := []string{"destination: " + f.registry.OCI("m") + "\ncharts:"}
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry, "\n") {
-			entry = fmt.Sprintf("\n  - {repo: %q, %s}", f.upstream.URL, entry)
+			entry = entryFrom(f.upstream.URL, entry)
 		}
 		parts = append(parts, entry)
 	}
-	config, err := parseConfig(strings.Join(parts, ""))
+	config, err := ParseConfig(filepath.Join(f.dir, "crdsplit.yaml"), []byte(strings.Join(parts, "")))
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	config.Path = filepath.Join(f.dir, config.Path)
 	return config
 }
+
+// entryFrom is an entry for config that has a repo of its own.
+func entryFrom(repo, entry string) string { return fmt.Sprintf("\n  - {repo: %q, %s}", repo, entry) }
 
 func (f *fixture) options(opts Options) Options {
 	opts.Sources.PlainHTTP = true
@@ -130,7 +161,8 @@ func (f *fixture) wantNoWrites() {
 
 func (f *fixture) wantNoDownloads() {
 	f.t.Helper()
-	if downloads := append(f.upstream.Requests(".tgz"), f.registry.Requests("GET", "/blobs/")...); len(downloads) > 0 {
+	downloads := append(f.upstream.Requests(".tgz"), f.registry.Requests("GET", "/blobs/")...)
+	if len(downloads) > 0 {
 		f.t.Errorf("charts were downloaded: %q", downloads)
 	}
 }
@@ -157,4 +189,73 @@ func (f *fixture) setLock(text string) {
 func (f *fixture) emptyRegistry() {
 	empty := testserver.RegistryHandler()
 	f.registry.Inject(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { empty.ServeHTTP(w, r) })
+}
+
+// manifest returns what the mirror has under a tag.
+func (f *fixture) manifest(name, tag string) *oci.Manifest {
+	f.t.Helper()
+	client, err := oci.NewClient(f.options(Options{}).Sources.Options)
+	must(f.t, err)
+	store, err := client.ReadOnly(f.registry.OCI("m"))
+	must(f.t, err)
+	manifest, err := store.Lookup(f.t.Context(), name, tag)
+	must(f.t, err)
+	return manifest
+}
+
+// lose deletes something from the registry, by its path below /v2/.
+func (f *fixture) lose(path string) {
+	f.t.Helper()
+	request, err := http.NewRequestWithContext(f.t.Context(), http.MethodDelete, f.registry.URL+"/v2/"+path, nil)
+	must(f.t, err)
+	response, err := http.DefaultClient.Do(request)
+	must(f.t, err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusAccepted {
+		f.t.Fatalf("deleting %s: %s", path, response.Status)
+	}
+}
+
+// copyTag copies within the registry, as somebody else with the right to push would.
+func (f *fixture) copyTag(from, to string) {
+	f.t.Helper()
+	must(f.t, crane.Copy(f.registry.Host+"/"+from, f.registry.Host+"/"+to))
+}
+
+// newKey returns a signing key and its files.
+func newKey(t *testing.T) (*sign.Key, testserver.Keyring) {
+	t.Helper()
+	keyring := testserver.NewKeyring(t, "Mirror", "")
+	key, err := sign.LoadKey(keyring.Secret, "Mirror", nil)
+	must(t, err)
+	return key, keyring
+}
+
+// pushUpstream puts a chart in the registry under up/, as `helm push` would.
+func (f *fixture) pushUpstream(upstream testserver.Chart) {
+	f.t.Helper()
+	f.pushChart("up", oci.ChartContent{
+		Metadata: &chart.Metadata{Name: upstream.Name, Version: upstream.Version},
+		Archive:  upstream.Data,
+	})
+}
+
+func (f *fixture) pushChart(path string, content oci.ChartContent) {
+	f.t.Helper()
+	client, err := oci.NewClient(f.options(Options{}).Sources.Options)
+	must(f.t, err)
+	store, err := client.Destination(f.registry.OCI(path))
+	must(f.t, err)
+	artifact, err := oci.NewArtifact(content)
+	must(f.t, err)
+	_, err = store.Push(f.t.Context(), oci.PushOptions{Force: true}, artifact)
+	must(f.t, err)
+}
+
+// loseManifest makes the mirror lose every trace of one chart's manifest.
+func (f *fixture) loseManifest(name, tag string) {
+	f.t.Helper()
+	digest := f.manifest(name, tag).Digest
+	f.lose("m/" + name + "/manifests/" + tag)
+	f.lose("m/" + name + "/manifests/" + digest)
 }

@@ -4,45 +4,80 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager"
+	"github.com/crdsplit/crdsplit/packager/sign"
 )
 
-// TestStoredFormatsStillOpen takes the config, the lock and the charts that each
-// released format wrote. A sync must find nothing to do, and the charts must verify.
+const (
+	format1Unchanged = "bucket-controller 1.2.0 unchanged, git-operator 2.1.0 unchanged, services-crds 1.2.0 unchanged"
+	format1Replaced  = "bucket-controller 1.2.0 replaced, git-operator 2.1.0 replaced, services-crds 1.2.0 replaced"
+)
+
+// format1 is a copy of the config, the lock and the layout that the first release wrote.
+func format1(t *testing.T) (*fixture, *Config, *oci.Store) {
+	f := newFixture(t)
+	must(t, os.CopyFS(f.dir, os.DirFS("testdata/format1")))
+	config, err := LoadConfig(filepath.Join(f.dir, "crdsplit.yaml"))
+	must(t, err)
+	store, err := oci.OpenLayout(filepath.Join(f.dir, "mirror"))
+	must(t, err)
+	return f, config, store
+}
+
 func TestStoredFormatsStillOpen(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+	f, config, store := format1(t)
+	lock := f.lock()
+	f.sync(config, Options{Locked: true}, format1Unchanged)
+	f.sync(config, Options{}, format1Unchanged)
+	wantEqual(t, lock, f.lock())
+
+	f.setLock("") // The charts are then proved against upstream.
+	report := f.sync(config, Options{}, format1Unchanged)
+	wantEqual(t, lock, f.lock())
+	wantEqual(t, 3, report.OlderFormat)
+
+	for _, version := range report.Charts {
+		stored, err := store.Lookup(t.Context(), version.Name, version.Version)
+		must(t, err)
+		split, err := store.Pull(t.Context(), stored)
+		must(t, err)
+		file := cmp.Or(version.From, version.Name) + "-" + version.Version + ".tgz"
+		upstream, err := os.ReadFile(filepath.Join(f.dir, "upstream", file))
+		must(t, err)
+		_, err = packager.Verify(t.Context(), upstream, split, packager.VerifyOptions{})
+		must(t, err)
 	}
-	dir := t.TempDir()
-	must(os.CopyFS(dir, os.DirFS("testdata/format1")))
-	config, err := LoadConfig(filepath.Join(dir, "crdsplit.yaml"))
-	must(err)
-	store, err := oci.OpenLayout(filepath.Join(dir, "mirror"))
-	must(err)
-	for _, locked := range []bool{true, false} {
-		report, err := Sync(t.Context(), config, Options{LockFile: config.LockPath(), Locked: locked})
-		must(err)
-		if len(report.Charts) != 3 {
-			t.Fatalf("got %d charts", len(report.Charts))
-		}
-		for _, result := range report.Charts {
-			if result.Status != Unchanged {
-				t.Fatalf("%s is %s: %v", result.Title(), result.Status, result.Err)
-			}
-			stored, err := store.Lookup(t.Context(), result.Name, result.Version)
-			must(err)
-			split, err := store.Pull(t.Context(), stored)
-			must(err)
-			upstream, err := os.ReadFile(filepath.Join(dir, "upstream", cmp.Or(result.From, result.Name)+"-"+result.Version+".tgz"))
-			must(err)
-			_, err = packager.Verify(t.Context(), upstream, split, packager.VerifyOptions{})
-			must(err)
-		}
+}
+
+func TestAnOlderFormatIsReissuedOnlyByForce(t *testing.T) {
+	f, config, _ := format1(t)
+	key, _ := newKey(t)
+	wantEqual(t, 3, f.sync(config, Options{Signer: sign.Signer{Key: key}}, format1Replaced).OlderFormat)
+	f.sync(config, Options{Force: true, Locked: true}, format1Unchanged)
+
+	config.Breaking = GateFail
+	wantEqual(t, 0, f.sync(config, Options{Force: true}, format1Replaced).OlderFormat)
+	f.sync(config, Options{Force: true}, format1Unchanged)
+}
+
+func TestLossesInAnOlderFormat(t *testing.T) {
+	f, config, store := format1(t)
+	companion, err := store.Lookup(t.Context(), "git-apis", "2.1.0")
+	must(t, err)
+	lose := func(digest string) {
+		must(t, os.Remove(filepath.Join(f.dir, "mirror", "blobs", strings.Replace(digest, ":", "/", 1))))
 	}
+	only := Options{Only: []string{"git-operator"}}
+
+	lose(companion.Content()[0])
+	wantEqual(t, 1, f.sync(config, only, "git-operator 2.1.0 published").OlderFormat)
+
+	lose(companion.ChartDigest)
+	wantError(t, f.sync(config, only, "git-operator 2.1.0 failed").Err(), packager.ErrDamaged, "git-apis")
+	only.Force = true
+	f.sync(config, only, "git-operator 2.1.0 replaced")
 }

@@ -1,180 +1,138 @@
 package mirror
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager"
+	"github.com/crdsplit/crdsplit/packager/internal/publisher"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
 // job is the work on one upstream version.
 type job struct {
 	recipe *recipe
-	chart  source.Listing
+	// chart has no Digest until the download, if its repository lists none.
+	chart source.Listing
 	// outputs has the chart itself, and then the shared charts that are made from it.
 	outputs []*output
-	// gone says that upstream has dropped this locked version. That is a failure
-	// only if the mirror lacks it too.
+	// gone is set if upstream has dropped this locked version. That is a failure only where the
+	// job needs something from upstream.
 	gone error
+	// download is nil unless the job needs upstream's archive.
+	download *source.Download
+	// images is nil until the chart's images are known, from the lock file or from a search.
+	images []lockedImage
+
+	// previous is the job before this one in its series, if any. Each channel is closed when this
+	// job has passed that point, which the jobs of a series do in order.
+	previous        *job
+	admitted, gated chan struct{}
+	// done is closed when the job has ended, which may be before the previous one has.
+	done chan struct{}
 }
 
-// output is a chart that a job publishes. Its Status is Planned while it needs work.
+// output is a chart that a job publishes. It is open while its Status is empty.
 type output struct {
-	*Result
-	// groups is set for a shared chart.
-	groups []string
-	// existing is what the mirror had under this name and version, if anything.
-	existing *packager.Publication
+	*VersionReport
+	job *job
+	// sharedGroups is set for a shared chart.
+	sharedGroups []string
+	// options is the digest of the options that shape it.
+	options string
+	// locked is what the lock file has of this version, and stored what the mirror has. Either may be nil.
+	locked *lockRecord
+	stored *publisher.StoredVersion
+	// wasStored is set if the survey found a copy. Unlike stored, other jobs may read it at any time.
+	wasStored bool
+	// trusted is set once stored is known to be crdsplit's own work, from this upstream and these options.
+	trusted bool
+	// cosigned is set if stored has the cosign signatures that this run asks for.
+	cosigned bool
+	// needsDraft is set if the output must be built: to push it, to check stored, or to repair that.
+	needsDraft bool
+	draft      *publisher.Draft
 }
 
 func (r *run) newJob(recipe *recipe, chart source.Listing) *job {
-	j := &job{recipe: recipe, chart: chart}
-	add := func(result Result, groups []string) {
-		result.Version, result.Upstream, result.Status = chart.Version, chart.Digest, Planned
-		made := &output{Result: &result, groups: slices.Compact(slices.Sorted(slices.Values(groups)))}
-		made.options = made.optionsAt(recipe, recipe.split.Repository)
-		j.outputs = append(j.outputs, made)
+	j := &job{
+		recipe:   recipe,
+		chart:    chart,
+		admitted: make(chan struct{}),
+		gated:    make(chan struct{}),
+		done:     make(chan struct{}),
 	}
-	add(Result{Name: chart.Name, Repo: recipe.repo}, nil)
+	add := func(report *VersionReport, sharedGroups []string) {
+		report.Version = chart.Version
+		report.Commit = chart.Commit
+		j.outputs = append(j.outputs, &output{
+			VersionReport: report,
+			job:           j,
+			sharedGroups:  slices.Compact(slices.Sorted(slices.Values(sharedGroups))),
+			options:       recipe.optionsDigest(r.config.repository(), sharedGroups),
+			locked:        r.lock.find(report.Name, chart.Version),
+		})
+	}
+	add(&VersionReport{Name: chart.Name, Repo: recipe.publicRepo}, nil)
 	for _, shared := range r.config.Shared {
 		if shared.From == recipe.Name {
-			add(Result{Name: shared.Name, From: shared.From}, shared.Groups)
+			add(&VersionReport{Name: shared.Name, From: shared.From}, shared.Groups)
 		}
 	}
 	return j
 }
 
-// optionsAt returns the digest of the options that shape the output, for a
-// mirror at the given address. It is empty if they cannot be written down,
-// which the split then reports.
-func (o *output) optionsAt(recipe *recipe, repository string) string {
-	opts := recipe.split
-	opts.Repository = repository
-	origin, _ := new(packager.Pipeline).Origin(source.Listing{Name: recipe.Name}, opts, o.groups...)
-	return origin.Options
-}
-
-func (o *output) origin() packager.Origin {
-	return packager.Origin{Upstream: o.Upstream, Options: o.options}
-}
-
 func (j *job) key() versionKey { return keyOf(j.chart.Name, j.chart.Version) }
 
-// planned returns the outputs that still need work.
-func (j *job) planned() []*output {
-	return slices.DeleteFunc(slices.Clone(j.outputs), func(o *output) bool { return o.Status != Planned })
+// main returns the output of the chart itself.
+func (j *job) main() *output { return j.outputs[0] }
+
+// open returns the outputs that have not ended.
+func (j *job) open() []*output {
+	return slices.DeleteFunc(slices.Clone(j.outputs), func(o *output) bool { return o.Status != "" })
 }
 
-func (j *job) fail(err error) {
-	for _, output := range j.planned() {
-		output.fail(err)
+// each runs a step on each open output, and fails those for which it returns an error. A chart's
+// failure is that of its shared charts too, which must not get ahead of it.
+func (j *job) each(step func(*output) error) {
+	for _, o := range j.open() {
+		err := step(o)
+		if err != nil && o == j.main() {
+			j.fail(err)
+			return
+		}
+		if err != nil {
+			o.fail(err)
+		}
 	}
 }
 
-// accepted reports whether the entry names this version under accept.
-func (j *job) accepted() bool {
-	return slices.ContainsFunc(j.recipe.Accept, func(version string) bool { return keyOf(j.chart.Name, version) == j.key() })
-}
-
-// gated reports whether a breaking change holds this version back.
-func (j *job) gated() bool { return j.recipe.gate == GateFail && !j.accepted() }
-
-// survey asks the mirror about every job, in one request for each chart, and
-// returns the jobs that need their chart.
-func (r *run) survey(ctx context.Context, jobs []*job) []*job {
-	limit := requestsAtOnce
-	if r.Signer.Cosign != nil {
-		limit = downloadsAtOnce // each may start a program
+// do runs a step that concerns the whole job, unless that has ended.
+func (j *job) do(step func() error) {
+	if len(j.open()) == 0 {
+		return
 	}
-	each(jobs, limit, func(_ int, j *job) {
-		for _, output := range j.outputs {
-			var err error
-			if output.existing, err = r.pipeline.Published(ctx, output.Name, output.Version); errors.Is(err, oci.ErrNotChart) {
-				output.fail(fmt.Errorf("%w: %w, and is never replaced; mirror to another path", oci.ErrConflict, err))
-			} else if err != nil && !errors.Is(err, oci.ErrNotFound) {
-				output.fail(err)
-			}
-		}
-		if j.chart.Digest != "" {
-			r.judge(ctx, j)
-		}
-		if j.gone != nil {
-			j.fail(j.gone)
-		}
-	})
-	return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool {
-		if r.DryRun && (j.chart.Digest != "" || !r.seenBefore(j)) {
-			return true
-		}
-		return len(j.planned()) == 0
-	})
-}
-
-// seenBefore reports whether the mirror or the lock has a digest to compare a job's with.
-func (r *run) seenBefore(j *job) bool {
-	_, inLock := r.lock.charts[j.key()]
-	return inLock || slices.ContainsFunc(j.outputs, func(o *output) bool { return o.existing != nil })
-}
-
-// judge settles the outputs that need no push, once upstream's digest is known.
-func (r *run) judge(ctx context.Context, j *job) {
-	for _, output := range j.planned() {
-		output.Upstream = j.chart.Digest
-		if err := r.checkDrift(j, output); err != nil {
-			output.fail(err)
-			continue
-		}
-		if output.existing == nil {
-			continue
-		}
-		// A chart that needs no split may have reached the mirror by other means, or
-		// under other options. Only the lock then knows that it is the right one.
-		if record := r.lock.charts[keyOf(output.Name, output.Version)]; record.Digest == output.existing.Parent.Digest &&
-			record.Upstream == output.Upstream && record.Options == output.options && !r.Force {
-			output.existing.Origin = output.origin()
-		}
-		if !r.pipeline.Current(output.existing, output.origin()) {
-			output.Replaces = output.existing.Parent.Digest
-			if r.DryRun && !r.Force && output.existing.Companion != nil && output.existing.Origin.Options != output.options {
-				output.fail(fmt.Errorf("%w: the mirror's copy was made with other options; if they change the charts, only --force replaces it", oci.ErrConflict))
-			}
-			continue
-		}
-		err := r.checkLocked(output.Name, output.Version, output.existing)
-		if err == nil && !r.DryRun {
-			err = r.pipeline.Cosign(ctx, output.existing)
-		}
-		output.finish(output.existing, err)
-	}
-	j.follow()
-}
-
-// follow gives a chart's failure to its shared charts, which must not get ahead of it.
-func (j *job) follow() {
-	if err := j.outputs[0].Err; err != nil {
+	if err := step(); err != nil {
 		j.fail(err)
 	}
 }
 
-func (r *run) checkDrift(j *job, output *output) error {
-	drift := func(where, was, remedy string) error {
-		return fmt.Errorf("%w: %s was made from the archive %s, and upstream now has %s. Find out why; then %s",
-			ErrDrift, where, was, j.chart.Digest, remedy)
+func (j *job) fail(err error) {
+	for _, o := range j.open() {
+		o.fail(err)
 	}
-	record, inLock := r.lock.charts[keyOf(output.Name, output.Version)]
-	lockDiffers := inLock && record.Upstream != j.chart.Digest
-	switch existing := output.existing; {
-	case existing != nil && existing.Origin.Upstream != "" && existing.Origin.Upstream != j.chart.Digest && !r.Force:
-		return drift("the mirror's copy", existing.Origin.Upstream,
-			"take upstream's with --force, or keep the mirror's by giving this version an entry with the first as its digest")
-	case lockDiffers && r.Locked:
-		return drift("the record in "+r.LockFile, record.Upstream, "take upstream's with --force and without --locked")
-	case lockDiffers && !r.Force && j.recipe.Digest == "" && (existing == nil || existing.Origin.Upstream == ""):
-		return drift("the record in "+r.LockFile, record.Upstream, "take upstream's with --force")
-	}
-	return nil
+}
+
+// isGated reports whether breaking changes can hold this version back.
+func (j *job) isGated() bool { return j.recipe.gates(j.chart.Version) }
+
+// origin is what the output is to be made from.
+func (o *output) origin() packager.Origin {
+	return packager.Origin{Upstream: o.job.chart.Digest, Options: o.options}
+}
+
+// isCopy reports whether the mirror has the very manifest that upstream has, as where upstream is
+// another crdsplit mirror.
+func (o *output) isCopy() bool {
+	_, original := o.job.chart.InRegistry()
+	return o.stored != nil && publisher.InMirror(o.job.chart) && original.Digest == o.stored.Digest()
 }

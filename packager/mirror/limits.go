@@ -2,97 +2,88 @@ package mirror
 
 import (
 	"context"
-	"slices"
-	"sync"
+	"encoding/binary"
+	"runtime"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/crdsplit/crdsplit/internal/slots"
+	"github.com/crdsplit/crdsplit/packager/source"
 )
 
-// These bound a run's memory, however many charts it has. A version takes up to
-// a hundred times its archive's size while it is split, and ten times until its push ends.
 const (
-	downloadsAtOnce = 16
-	jobsAtOnce      = 64
-	archiveBytes    = 8 << 20
-	splittingBytes  = 3 << 19
+	// destinationRequests is how many versions are looked up in the mirror at once.
+	destinationRequests = 64
+	// sourceRequests and sourceJobs bound what is under way for one repository, and seriesJobs for
+	// one chart. A job that waits for the network holds only packed archives.
+	sourceRequests = 32
+	sourceJobs     = 32
+	seriesJobs     = 16
+	// cosignRuns is how many cosign programs run at once.
+	cosignRuns = 8
+	// unpackedBudget bounds the unpacked size of the charts that are being split or compared
+	// together. Those steps take most of a run's memory, in proportion to that size.
+	unpackedBudget = 40 << 20
+	// leastWeight keeps small charts, too, from being admitted without end.
+	leastWeight = unpackedBudget / 64
 )
 
-// room admits a job while few enough are under way, and their archives are small enough.
-type room struct {
-	changed                *sync.Cond
-	downloads, jobs, bytes int
+// limits bounds a run's connections, processes and memory, however many versions it has.
+type limits struct {
+	destination, cores, cosign limit
+	// These have slots for each repository, so that a slow one takes no room from the others.
+	sourceRequests, sourceJobs limit
+	// These have slots for each chart's name.
+	series, seriesJobs limit
+	unpacked           *semaphore.Weighted
 }
 
-func newRoom() *room { return &room{changed: sync.NewCond(new(sync.Mutex))} }
-
-// enter waits for room to start a download. It needs no context: the jobs that
-// hold the room end when theirs is cancelled.
-func (r *room) enter() {
-	r.changed.L.Lock()
-	defer r.changed.L.Unlock()
-	for r.downloads >= downloadsAtOnce || r.jobs >= jobsAtOnce || r.bytes >= archiveBytes {
-		r.changed.Wait()
+func newLimits() *limits {
+	return &limits{
+		destination: newLimit(destinationRequests),
+		// The one more keeps a core busy while a result comes back from a worker process.
+		cores:          newLimit(runtime.GOMAXPROCS(0) + 1),
+		cosign:         newLimit(cosignRuns),
+		sourceRequests: newLimit(sourceRequests),
+		sourceJobs:     newLimit(sourceJobs),
+		series:         newLimit(1),
+		seriesJobs:     newLimit(seriesJobs),
+		unpacked:       semaphore.NewWeighted(unpackedBudget),
 	}
-	r.downloads++
-	r.jobs++
 }
 
-func (r *room) downloaded(size int) { r.change(func() { r.downloads--; r.bytes += size }) }
+// limit bounds how many goroutines do one thing at once. Waiting needs no context, since those who
+// hold the slots end when theirs is cancelled.
+type limit struct{ pool *slots.Pool }
 
-func (r *room) leave(size int) { r.change(func() { r.jobs--; r.bytes -= size }) }
+func newLimit(size int) limit { return limit{slots.New(size)} }
 
-func (r *room) change(apply func()) {
-	r.changed.L.Lock()
-	defer r.changed.L.Unlock()
-	apply()
-	r.changed.Signal()
+func (l limit) take() (release func()) { return l.takeFor("") }
+
+func (l limit) takeFor(key string) (release func()) {
+	release, _ = l.pool.Take(context.Background(), key) // Only a context's end makes it fail.
+	return release
 }
 
-// cores runs one computation for each core, or fewer if their archives are
-// large. The largest of those waiting goes first, so that a run does not end
-// with one core on a large chart and the rest idle.
-type cores struct {
-	mu          sync.Mutex
-	free, bytes int
-	waiting     []waiter // in the order of their turns
-}
-
-type waiter struct {
-	size int
-	turn chan struct{}
-}
-
-// light is the size of a short computation that lets a job end. It goes ahead of all others.
-const light = 0
-
-// do waits for a core, and computes on an archive of the given size.
-func (c *cores) do(ctx context.Context, size int, compute func() error) error {
-	turn := make(chan struct{})
-	c.change(func() {
-		place := slices.IndexFunc(c.waiting, func(w waiter) bool { return w.size != light && (size == light || size > w.size) })
-		if place < 0 {
-			place = len(c.waiting)
-		}
-		c.waiting = slices.Insert(c.waiting, place, waiter{size, turn})
-	})
-	<-turn
-	defer c.change(func() { c.free++; c.bytes -= size })
-	if err := ctx.Err(); err != nil {
-		return err
+// admit waits until there is memory to work on a download, which may be nil. One that is larger
+// than the budget runs alone.
+func (l *limits) admit(download *source.Download) (release func()) {
+	if download == nil {
+		return func() {}
 	}
-	return compute()
+	weight := min(max(unpackedSize(download.Data), leastWeight), unpackedBudget)
+	_ = l.unpacked.Acquire(context.Background(), weight) // Only a context's end makes it fail.
+	return func() { l.unpacked.Release(weight) }
 }
 
-// change applies a change, and then starts each waiter that fits.
-func (c *cores) change(apply func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	apply()
-	c.waiting = slices.DeleteFunc(c.waiting, func(w waiter) bool {
-		if c.free == 0 || c.bytes > 0 && w.size > light && c.bytes+w.size > splittingBytes {
-			return false
-		}
-		c.free--
-		c.bytes += w.size
-		close(w.turn)
-		return true
-	})
+// unpackedSize estimates an archive's size without unpacking it. A gzip stream ends with that
+// size, but it counts a packed subchart as packed, so a usual ratio serves as the least.
+func unpackedSize(archive []byte) int64 {
+	const sizeField, usualRatio = 4, 8
+	estimate := usualRatio * int64(len(archive))
+	if len(archive) < sizeField {
+		return estimate
+	}
+	stated := binary.LittleEndian.Uint32(archive[len(archive)-sizeField:])
+	return max(estimate, int64(stated))
 }

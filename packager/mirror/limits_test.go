@@ -1,41 +1,33 @@
 package mirror
 
 import (
-	"slices"
-	"sync"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+
+	"github.com/crdsplit/crdsplit/internal/testserver"
+	"github.com/crdsplit/crdsplit/packager/source"
 )
 
-func TestCoresTakeTheLargestThatFits(t *testing.T) {
+func TestWorkIsAdmittedByItsUnpackedSize(t *testing.T) {
+	const size = unpackedBudget / 10
+	chart := testserver.NewChart(t, "a", "1.0.0", map[string]string{"README.md": strings.Repeat("x", size)})
 	synctest.Test(t, func(t *testing.T) {
-		const huge, large = 3 * splittingBytes, splittingBytes - 10
-		c := &cores{free: 2}
-		var mu sync.Mutex
-		var started []int
-		ends := map[int]chan struct{}{}
-		for _, size := range []int{huge, 1, 2, large - 1, large} {
-			end := make(chan struct{})
-			ends[size] = end
-			go c.do(t.Context(), size, func() error { //nolint:errcheck // The context outlives the test.
-				mu.Lock()
-				started = append(started, size)
-				mu.Unlock()
+		limits := newLimits()
+		var admitted atomic.Int64
+		end := make(chan struct{})
+		for range 20 {
+			go func() {
+				defer limits.admit(&source.Download{Data: chart.Data})()
+				admitted.Add(1)
 				<-end
-				return t.Context().Err()
-			})
-			synctest.Wait()
+			}()
 		}
-		for _, step := range []struct {
-			starts []int
-			end    int
-		}{{[]int{huge}, huge}, {[]int{2, large}, 2}, {[]int{1}, 1}, {nil, large}, {[]int{large - 1}, large - 1}} {
-			if slices.Sort(started); !slices.Equal(started, step.starts) {
-				t.Errorf("%v started, want %v", started, step.starts)
-			}
-			started = nil
-			close(ends[step.end])
-			synctest.Wait()
-		}
+		synctest.Wait()
+		wantEqual(t, 9, admitted.Load()) // The archive's headers leave no room for a tenth.
+		close(end)
+		synctest.Wait()
+		wantEqual(t, 20, admitted.Load())
 	})
 }

@@ -4,79 +4,105 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/source"
+	"github.com/crdsplit/crdsplit/packager/internal/strictyaml"
 )
 
-// lockedQueries asks for each version in the lock file, and refuses a lock that
-// no longer fits the config.
+// lockedQueries asks for each version in the lock file, and refuses a lock that no longer fits the config.
 func (r *run) lockedQueries(recipes []*recipe) ([]query, error) {
-	const advice = "run sync without --locked to update it"
-	if r.lock.text == nil {
-		return nil, fmt.Errorf("%w: there is no %s; run sync without --locked to write it", ErrLock, r.LockFile)
+	if !r.lock.exists() {
+		return nil, fmt.Errorf("%w: there is no %s", ErrLock, r.LockFile)
 	}
 	byName := map[string][]*recipe{}
 	for _, recipe := range recipes {
 		byName[recipe.Name] = append(byName[recipe.Name], recipe)
 	}
+	records := slices.DeleteFunc(r.lock.sorted(), func(record *lockRecord) bool { return !r.selects(record.entryName()) })
+
 	faults := r.config.faults()
-	covered := map[*recipe]bool{}
+	used := map[*recipe]bool{}
 	made := map[versionKey]bool{}
 	var queries []query
-	for _, chart := range r.lock.sorted() {
-		if chart.From != "" {
+	for _, record := range records {
+		if record.From != "" {
 			continue
 		}
-		candidates := slices.DeleteFunc(slices.Clone(byName[chart.Name]), func(c *recipe) bool { return !c.admits(chart.Version) })
+		candidates := admitting(byName[record.entryName()], record)
 		if len(candidates) == 0 {
-			faults.add("charts", "%w: %s has %s %s, which no entry selects; %s", ErrLock, r.LockFile, chart.Name, chart.Version, advice)
+			r.lockFault(faults, "charts", "has %s %s, which no entry selects", record.Name, record.Version)
 			continue
 		}
 		for _, candidate := range candidates {
-			covered[candidate] = true
+			used[candidate] = true
 		}
-		best := slices.MaxFunc(candidates, func(a, b *recipe) int { return a.fit(chart) - b.fit(chart) })
-		queries = append(queries, r.query(best, chart.Version, 1))
-		for _, output := range r.newJob(best, source.Listing{Name: chart.Name, Version: chart.Version}).outputs {
-			record, known := r.lock.charts[keyOf(output.Name, chart.Version)]
-			made[keyOf(output.Name, chart.Version)] = true
-			if !known || record.Options != output.optionsAt(best, record.Repository) {
-				faults.add(best.key, "%w: %s does not have %s %s with these options; %s", ErrLock, r.LockFile, output.Name, chart.Version, advice)
+		best := slices.MaxFunc(candidates, func(a, b *recipe) int { return a.fit(record) - b.fit(record) })
+		q := r.newQuery(best, record.listedVersion(), 1)
+		q.locked = record
+		queries = append(queries, q)
+		for _, o := range r.newJob(best, record.listing()).outputs {
+			made[keyOf(o.Name, o.Version)] = true
+			if !o.fitsLock() {
+				r.lockFault(faults, best.key, "does not have %s with these options", o.Title())
 			}
 		}
 	}
-	for _, chart := range r.lock.sorted() {
-		if chart.From != "" && !made[keyOf(chart.Name, chart.Version)] {
-			faults.add("shared", "%w: %s has the shared chart %s %s, which this file does not make; %s", ErrLock, r.LockFile, chart.Name, chart.Version, advice)
+	for _, record := range records {
+		if record.From != "" && !made[keyOf(record.Name, record.Version)] {
+			r.lockFault(faults, "shared", "has the shared chart %s %s, which this file does not make",
+				record.Name, record.Version)
 		}
 	}
 	for _, recipe := range recipes {
-		if !covered[recipe] {
-			faults.add(recipe.key, "%w: %s has no version for this entry of %s; %s", ErrLock, r.LockFile, recipe.Name, advice)
+		if !used[recipe] {
+			r.lockFault(faults, recipe.key, "has no version for this entry of %s", recipe.Name)
 		}
 	}
-	return queries, faults.err()
+	return queries, faults.Err()
+}
+
+func (r *run) lockFault(faults *strictyaml.Faults, key, format string, args ...any) {
+	faults.Add(key, "%w: %s %s", ErrLock, r.LockFile, fmt.Sprintf(format, args...))
+}
+
+// admitting returns the recipes whose range holds a locked version.
+func admitting(recipes []*recipe, record *lockRecord) []*recipe {
+	return slices.DeleteFunc(slices.Clone(recipes), func(r *recipe) bool { return !r.admits(record.listedVersion()) })
 }
 
 // fit ranks the entries that admit a locked version by how likely each is to have selected it.
-func (r *recipe) fit(chart locked) int {
+func (r *recipe) fit(record *lockRecord) int {
+	const sameRepo = 3 // More than any precision.
 	switch {
-	case r.Digest != "" && r.Versions == "" && r.Digest != chart.Upstream:
+	case r.Digest != "" && r.Versions == "" && r.Digest != record.Upstream:
 		return -1
-	case r.repo == chart.Repo:
-		return 3 + r.precision()
+	case r.publicRepo == record.Repo:
+		return sameRepo + r.precision()
 	}
 	return r.precision()
 }
 
-// checkLocked refuses, in a locked run, a publication with other digests than
-// the lock's. Charts name their repository, so a mirror at another address has
-// digests of its own, and is bound by upstream's alone.
-func (r *run) checkLocked(name, version string, publication *packager.Publication) error {
-	record := r.lock.charts[keyOf(name, version)]
-	if !r.Locked || record.Repository != r.config.repository() || record.Digest == publication.Parent.Digest {
+// fitsLock reports whether the lock has an output with its options, wherever the mirror then was.
+func (o *output) fitsLock() bool {
+	recipe := o.job.recipe
+	if o.locked == nil || o.locked.Options != recipe.optionsDigest(o.locked.Repository, o.sharedGroups) {
+		return false
+	}
+	return o.From != "" || recipe.imageOptions == "" || recipe.imageOptions == o.locked.ImageOptions
+}
+
+// checkLocked refuses, in a locked run, to leave another digest in the mirror than the lock demands.
+func (r *run) checkLocked(o *output, digest string) error {
+	if !r.Locked {
 		return nil
 	}
-	return fmt.Errorf("%w: %s has the digest %s, not %s; use the release of crdsplit and the signing key that wrote it, or run sync without --locked",
-		ErrLock, r.LockFile, record.Digest, publication.Parent.Digest)
+	if o.locked == nil {
+		return fmt.Errorf("%w: %s does not have %s", ErrLock, r.LockFile, o.Title())
+	}
+	// Without the key, a dry run cannot know the digest of a signed chart.
+	unsigned := r.DryRun && r.Signer.Key == nil && r.config.Sign.Key != "" && !o.trusted
+	demanded := r.lockedDigest(o.locked)
+	if demanded == "" || demanded == digest || unsigned {
+		return nil
+	}
+	return fmt.Errorf("%w: %s has the digest %s, not %s; only the release of crdsplit and the signing key "+
+		"that wrote it can give that", ErrLock, r.LockFile, demanded, digest)
 }

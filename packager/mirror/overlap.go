@@ -1,11 +1,14 @@
 package mirror
 
 import (
+	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
+	"github.com/crdsplit/crdsplit/packager/internal/publisher"
 )
 
 // Overlap is a CRD that several charts carry.
@@ -33,26 +36,31 @@ type SharedUse struct {
 // Member is a chart that carries a shared chart's groups.
 type Member struct {
 	Name string `json:"name"`
-	// Set has the values that leave the groups out, as Helm's --set takes them.
+	// Set has the values that leave the groups out of that chart, as Helm's --set takes them.
 	Set []string `json:"set"`
+	// CompanionSet has those for its Companion, where that is installed by itself.
+	Companion    string   `json:"companion"`
+	CompanionSet []string `json:"companionSet"`
 }
 
-// newestOf returns the newest mirrored version of each chart among sorted results.
-func newestOf(results []*Result) (newest []*Result) {
-	for _, result := range results {
-		if result.Parent == nil || result.From != "" {
+// newestOf returns the newest mirrored version of each chart among sorted outputs.
+func newestOf(outputs []*output) []*output {
+	var newest []*output
+	for _, o := range outputs {
+		if o.Parent == nil || o.From != "" {
 			continue
 		}
-		if last := len(newest) - 1; last >= 0 && newest[last].Name == result.Name {
+		if last := len(newest) - 1; last >= 0 && newest[last].Name == o.Name {
 			newest = newest[:last]
 		}
-		newest = append(newest, result)
+		newest = append(newest, o)
 	}
 	return newest
 }
 
-func overlaps(charts []*Result) []Overlap {
-	carriers := map[string][]*Result{}
+// carriersOf returns the charts that carry each CRD that is in more than one.
+func carriersOf(charts []*output) map[string][]*output {
+	carriers := map[string][]*output{}
 	for _, chart := range charts {
 		for crd, fingerprint := range chart.CRDs {
 			if fingerprint != "" {
@@ -60,40 +68,72 @@ func overlaps(charts []*Result) []Overlap {
 			}
 		}
 	}
-	found := []Overlap{}
-	for _, crd := range sortedKeys(carriers) {
+	for crd := range carriers {
 		if len(carriers[crd]) < 2 {
-			continue
+			delete(carriers, crd)
 		}
+	}
+	return carriers
+}
+
+func (r *run) overlaps(ctx context.Context, charts []*output) []Overlap {
+	r.renewFingerprints(ctx, carriersOf(charts))
+	carriers := carriersOf(charts)
+	overlaps := []Overlap{}
+	for _, crd := range sortedKeys(carriers) {
 		overlap := Overlap{CRD: crd}
-		copyOf := map[string]int{}
+		var fingerprints []string
 		for _, chart := range carriers[crd] {
-			i, seen := copyOf[chart.CRDs[crd]]
-			if !seen {
-				i, overlap.Copies = len(overlap.Copies), append(overlap.Copies, nil)
-				copyOf[chart.CRDs[crd]] = i
+			if !slices.Contains(fingerprints, chart.CRDs[crd]) {
+				fingerprints = append(fingerprints, chart.CRDs[crd])
+				overlap.Copies = append(overlap.Copies, nil)
 			}
+			i := slices.Index(fingerprints, chart.CRDs[crd])
 			overlap.Copies[i] = append(overlap.Copies[i], Carrier{chart.Name, chart.Version})
 		}
 		overlap.Agree = len(overlap.Copies) == 1
-		found = append(found, overlap)
+		overlaps = append(overlaps, overlap)
 	}
-	return found
+	return overlaps
 }
 
-func sharedUses(entries []Shared, charts []*Result) []SharedUse {
+// oldFingerprintLength marks the fingerprints that manifests of chart format 1 record. They take
+// 80 and "80" for the same, and equal none of today's.
+const oldFingerprintLength = 12
+
+// renewFingerprints downloads the carriers whose fingerprints are old, and takes them anew. One
+// that cannot be read is left with none, so that the report says nothing of its copies.
+func (r *run) renewFingerprints(ctx context.Context, carriers map[string][]*output) {
+	outdated := map[*output]bool{}
+	for crd, charts := range carriers {
+		for _, chart := range charts {
+			if len(chart.CRDs[crd]) == oldFingerprintLength && chart.stored != nil {
+				outdated[chart] = true
+			}
+		}
+	}
+	var renewing sync.WaitGroup
+	for chart := range outdated {
+		renewing.Go(func() {
+			crds, err := r.crdsOf(ctx, chart.stored, chart.job.recipe)
+			if err != nil {
+				chart.note(noticeNotCompared, "Its CRDs could not be compared with those of other charts: %v.", err)
+			}
+			renewed := publisher.Fingerprints(crds)
+			for crd := range chart.CRDs {
+				chart.CRDs[crd] = renewed[crd]
+			}
+		})
+	}
+	renewing.Wait()
+}
+
+func sharedUses(sharedCharts []Shared, charts []*output) []SharedUse {
 	uses := []SharedUse{}
-	for _, shared := range entries {
+	for _, shared := range sharedCharts {
 		use := SharedUse{Name: shared.Name, Groups: shared.Groups}
 		for _, chart := range charts {
-			member := Member{Name: chart.Name}
-			for _, group := range shared.Groups {
-				if chart.Companion != nil && slices.ContainsFunc(sortedKeys(chart.CRDs), func(crd string) bool { return manifest.GroupOf(crd) == group }) {
-					companion := strings.ReplaceAll(chart.Companion.Name, ".", `\.`)
-					member.Set = append(member.Set, companion+".groups."+format.GroupKey(group)+"=false")
-				}
-			}
-			if len(member.Set) > 0 {
+			if member := memberOf(chart, shared.Groups); len(member.Set) > 0 {
 				use.Members = append(use.Members, member)
 			}
 		}
@@ -102,4 +142,25 @@ func sharedUses(entries []Shared, charts []*Result) []SharedUse {
 		}
 	}
 	return uses
+}
+
+// memberOf returns the values that leave out those of the groups that a chart carries.
+func memberOf(chart *output, groups []string) Member {
+	if chart.Companion == nil {
+		return Member{}
+	}
+	carried := map[string]bool{}
+	for crd := range chart.CRDs {
+		carried[manifest.GroupOf(crd)] = true
+	}
+	member := Member{Name: chart.Name, Companion: chart.Companion.Name}
+	companionKey := strings.ReplaceAll(member.Companion, ".", `\.`)
+	for _, group := range groups {
+		if carried[group] {
+			off := "groups." + format.GroupKey(group) + "=false"
+			member.Set = append(member.Set, companionKey+"."+off)
+			member.CompanionSet = append(member.CompanionSet, off)
+		}
+	}
+	return member
 }

@@ -4,179 +4,185 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/url"
-	"reflect"
+	"fmt"
 	"slices"
-	"strings"
+	"sync"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/sign"
+	"github.com/crdsplit/crdsplit/internal/versions"
+	"github.com/crdsplit/crdsplit/packager/internal/strictyaml"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
-
-// requestsAtOnce bounds the small requests that are under way together.
-const requestsAtOnce = 64
-
-// recipe is an entry with its files read and its defaults filled in.
-type recipe struct {
-	*Entry
-	// key is the entry's place in the config, and repo its Repo without secrets.
-	key, repo string
-	split     packager.SplitOptions
-	policy    sign.Policy
-	gate      Gate
-}
 
 // query asks a repository for versions.
 type query struct {
 	recipe *recipe
 	ref    source.Ref
 	limit  int
+	// locked is the record that a locked run asks for.
+	locked *lockRecord
 }
 
-// plan turns the config into jobs, by name and then oldest first. An entry that
-// its repository cannot resolve becomes a failed result.
-func (r *run) plan(ctx context.Context) (jobs []*job, unresolved []*Result, _ error) {
+// plan returns the queries of each chart that this run works on. It makes no request.
+func (r *run) plan() ([][]query, error) {
+	if err := r.checkOnly(); err != nil {
+		return nil, err
+	}
 	recipes, err := r.recipes()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	var queries []query
-	if r.Locked {
-		if queries, err = r.lockedQueries(recipes); err != nil {
-			return nil, nil, err
-		}
-	} else {
-		for _, recipe := range recipes {
-			queries = append(queries, r.query(recipe, recipe.Versions, recipe.limit()))
-		}
+	queries, err := r.queries(recipes)
+	if err != nil {
+		return nil, err
 	}
-	queries = slices.DeleteFunc(queries, func(q query) bool { return !r.Shard.has(q.recipe.Name) })
+	byName := map[string][]query{}
 	for _, q := range queries {
-		r.pipeline.Sources.Want(q.ref)
-	}
-
-	found, failures := make([][]source.Listing, len(queries)), make([]error, len(queries))
-	each(queries, requestsAtOnce, func(i int, q query) {
-		found[i], failures[i] = r.pipeline.Sources.Resolve(ctx, q.ref, q.limit)
-	})
-	if err := ctx.Err(); err != nil {
-		return nil, nil, err
-	}
-	for i, q := range queries {
-		if r.Locked && errors.Is(failures[i], source.ErrNotFound) {
-			record := r.lock.charts[keyOf(q.recipe.Name, q.ref.Version)]
-			j := r.newJob(q.recipe, source.Listing{Name: record.Name, Version: record.Version, Digest: record.Upstream})
-			j.gone, jobs = failures[i], append(jobs, j)
-			continue
-		}
-		if failures[i] != nil {
-			result := &Result{Name: q.recipe.Name, Version: q.ref.Version, Repo: q.recipe.repo}
-			result.fail(failures[i])
-			unresolved = append(unresolved, result)
-			continue
-		}
-		for _, chart := range found[i] {
-			jobs = append(jobs, r.newJob(q.recipe, chart))
+		if r.Shard.has(q.recipe.Name) {
+			r.sources.Want(q.ref)
+			byName[q.recipe.Name] = append(byName[q.recipe.Name], q)
 		}
 	}
-	jobs, err = r.distinct(jobs)
-	return jobs, unresolved, err
+	var charts [][]query
+	for _, name := range sortedKeys(byName) {
+		charts = append(charts, byName[name])
+	}
+	return charts, nil
 }
 
-func (r *run) query(recipe *recipe, version string, limit int) query {
-	return query{recipe, source.Ref{Chart: recipe.Name, Repo: r.config.locate(recipe.Repo), Version: version, Digest: recipe.Digest}, limit}
+func (r *run) checkOnly() error {
+	known := r.config.entryNames()
+	for _, shared := range r.config.Shared {
+		known = append(known, shared.Name)
+	}
+	for _, name := range r.Only {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("%w: %q; %s", ErrNoEntry, name, strictyaml.Suggest(name, known))
+		}
+	}
+	return nil
+}
+
+// selects reports whether Only admits the entries of a name. A shared chart stands for the chart that it is made from.
+func (r *run) selects(entryName string) bool {
+	if len(r.Only) == 0 || slices.Contains(r.Only, entryName) {
+		return true
+	}
+	return slices.ContainsFunc(r.config.Shared, func(shared Shared) bool {
+		return shared.From == entryName && slices.Contains(r.Only, shared.Name)
+	})
 }
 
 func (r *run) recipes() ([]*recipe, error) {
-	faults := r.config.faults()
-	recipes := make([]*recipe, len(r.config.Charts))
+	var recipes []*recipe
 	for i := range r.config.Charts {
 		entry := &r.config.Charts[i]
-		var files []string
-		for _, file := range entry.ValuesFiles {
-			files = append(files, r.config.locate(file))
+		if !r.selects(entry.Name) {
+			continue
 		}
-		values, err := packager.ReadValues(files, nil)
+		recipe, err := r.newRecipe(entryKey(i), entry)
 		if err != nil {
-			faults.add(entryKey(i)+".valuesFiles", "%w", err)
+			return nil, err
 		}
-		policy := r.Verify
-		policy.Keyring = cmp.Or(r.config.locate(entry.Verify.Keyring), policy.Keyring)
-		if len(entry.Verify.Cosign) > 0 {
-			policy.Cosign = entry.Verify.Cosign
-		}
-		recipes[i] = &recipe{
-			Entry: entry, key: entryKey(i), repo: withoutSecrets(entry.Repo),
-			policy: policy, gate: cmp.Or(entry.Breaking, r.config.Breaking, GateReport),
-			split: packager.SplitOptions{
-				CRDsName: entry.CRDsName, Repository: r.config.repository(), CRDValues: entry.CRDValues, Values: values,
-				KubeVersion: entry.KubeVersion, APIVersions: entry.APIVersions, StripDescriptions: entry.StripDescriptions,
-			},
-		}
+		recipes = append(recipes, recipe)
 	}
-	return recipes, faults.err()
+	return recipes, nil
 }
 
-// withoutSecrets drops an address's login and query.
-func withoutSecrets(repo string) string {
-	if !strings.Contains(repo, "://") {
-		return repo
+func (r *run) queries(recipes []*recipe) ([]query, error) {
+	if r.Locked {
+		return r.lockedQueries(recipes)
 	}
-	u, err := url.Parse(repo)
-	if err != nil {
-		return ""
+	queries := make([]query, len(recipes))
+	for i, recipe := range recipes {
+		queries[i] = r.newQuery(recipe, recipe.Versions, recipe.limit())
 	}
-	return strings.TrimRight((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), "/")
+	return queries, nil
+}
+
+func (r *run) newQuery(recipe *recipe, version string, limit int) query {
+	ref := source.Ref{Chart: recipe.Name, Repo: r.config.locate(recipe.Repo), Version: version, Digest: recipe.Digest}
+	return query{recipe: recipe, ref: ref, limit: limit}
+}
+
+// resolve turns queries into jobs, by name and then oldest first. A query that its repository
+// cannot answer becomes a failed output.
+func (r *run) resolve(ctx context.Context, queries []query) (jobs []*job, unresolved []*output) {
+	found := make([][]source.Listing, len(queries))
+	failures := make([]error, len(queries))
+	var asking sync.WaitGroup
+	for i, q := range queries {
+		release := r.limits.sourceRequests.takeFor(q.recipe.publicRepo)
+		asking.Go(func() {
+			defer release()
+			found[i], failures[i] = r.sources.Resolve(ctx, q.ref, q.limit)
+		})
+	}
+	asking.Wait()
+
+	for i, q := range queries {
+		switch err := failures[i]; {
+		case q.locked != nil && errors.Is(err, source.ErrNotFound):
+			dropped := r.newJob(q.recipe, q.locked.listing())
+			dropped.gone = err
+			jobs = append(jobs, dropped)
+		case err != nil:
+			report := &VersionReport{Name: q.recipe.Name, Version: q.ref.Version, Repo: q.recipe.publicRepo}
+			report.fail(err)
+			unresolved = append(unresolved, &output{VersionReport: report, job: &job{recipe: q.recipe}})
+		default:
+			for _, chart := range found[i] {
+				jobs = append(jobs, r.newJob(q.recipe, chart))
+			}
+		}
+	}
+	return r.distinct(jobs), unresolved
 }
 
 // distinct sorts jobs and keeps one for each version. An entry that names the
-// version wins over one whose range holds it; equals must agree.
-func (r *run) distinct(jobs []*job) ([]*job, error) {
+// version wins over one whose range holds it. Equals must agree, or the version fails.
+func (r *run) distinct(jobs []*job) []*job {
 	slices.SortStableFunc(jobs, func(a, b *job) int {
-		if a.chart.Name != b.chart.Name {
-			return cmp.Compare(a.chart.Name, b.chart.Name)
-		}
-		return cmp.Or(compareVersions(a.chart.Version, b.chart.Version), b.recipe.precision()-a.recipe.precision())
+		return cmp.Or(
+			cmp.Compare(a.chart.Name, b.chart.Name),
+			compareVersions(a.chart.Version, b.chart.Version),
+			b.recipe.precision()-a.recipe.precision(),
+		)
 	})
-	faults := r.config.faults()
 	var kept []*job
 	for _, next := range jobs {
 		if len(kept) == 0 || kept[len(kept)-1].key() != next.key() {
 			kept = append(kept, next)
-		} else if first := kept[len(kept)-1]; first.recipe.precision() == next.recipe.precision() && !first.sameAs(next) {
-			faults.add(next.recipe.key, "%w: this entry and an earlier one both select %s %s, with different settings or archives; narrow one's versions, or give that version an entry of its own",
-				ErrCollision, next.chart.Name, next.chart.Version)
+			continue
+		}
+		first := kept[len(kept)-1]
+		agree := first.chart.Digest == next.chart.Digest && first.recipe.agreesWith(next.recipe, next.chart.Version)
+		if first.recipe.precision() == next.recipe.precision() && !agree {
+			first.fail(r.collision(first, next))
 		}
 	}
-	return kept, faults.err()
+	return kept
 }
 
-// precision ranks a pinned version over a named one, and that over a range.
-func (r *recipe) precision() int {
+func (r *run) collision(first, second *job) error {
+	return r.config.fault(second.recipe.key, fmt.Errorf(
+		"%w: %s %s is selected twice, as %s and as %s, with different settings or archives; "+
+			"narrow the versions, or give that version an entry of its own",
+		ErrCollision, second.chart.Name, second.chart.Version, first.chart.Location, second.chart.Location))
+}
+
+// versionKey identifies a version of a chart however the version is spelled.
+type versionKey struct{ name, version string }
+
+func keyOf(name, version string) versionKey { return versionKey{name, versions.Strict(version)} }
+
+// compareVersions orders versions oldest first.
+func compareVersions(a, b string) int {
+	newestFirst := versions.Newest([]string{a, b})
 	switch {
-	case r.Digest != "":
-		return 2
-	case r.exact():
+	case len(newestFirst) < 2:
+		return cmp.Compare(versions.Strict(a), versions.Strict(b))
+	case newestFirst[0] == a:
 		return 1
 	}
-	return 0
-}
-
-func (j *job) sameAs(other *job) bool {
-	a, b := j.recipe, other.recipe
-	return j.chart.Digest == other.chart.Digest && j.gated() == other.gated() &&
-		reflect.DeepEqual(a.split, b.split) && reflect.DeepEqual(a.policy, b.policy)
-}
-
-// each calls do for every item, at most limit at once, and waits.
-func each[T any](items []T, limit int, do func(i int, item T)) {
-	var group errgroup.Group
-	group.SetLimit(limit)
-	for i, item := range items {
-		group.Go(func() error { do(i, item); return nil })
-	}
-	_ = group.Wait() // No call returns an error.
+	return -1
 }

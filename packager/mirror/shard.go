@@ -27,7 +27,7 @@ func ParseShard(text string) (Shard, error) {
 	if indexErr != nil || countErr != nil || count < 1 || index < 0 || index > count {
 		return Shard{}, errors.New("a shard is I/N, such as 2/3, with I from 1 to N or from 0 to N-1")
 	}
-	return Shard{index, count}, nil
+	return Shard{Index: index, Count: count}, nil
 }
 
 // String returns "I/N", or "" for the whole.

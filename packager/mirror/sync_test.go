@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,25 +15,17 @@ import (
 	"github.com/crdsplit/crdsplit/internal/testserver"
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/sign"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
-func wantError(t *testing.T, err, kind error, text string) {
-	t.Helper()
-	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
-		t.Errorf("got %v; want %v with %q", err, kind, text)
-	}
-}
-
-func TestSecondRunAsksOnceForEachChart(t *testing.T) {
-	f := newFixture(t, operator(t, "a", "1.9.0"), operator(t, "a", "1.10.0"), operator(t, "a", "v2.0.0"), operator(t, "a", "3.0.0-rc.1"),
+func TestSecondRunAsksOnlyForWhatMustBeThere(t *testing.T) {
+	f := newFixture(t,
+		operator(t, "a", "1.9.0"), operator(t, "a", "1.10.0"), operator(t, "a", "v2.0.0"), operator(t, "a", "3.0.0-rc.1"),
 		testserver.NewChart(t, "plain", "1.0.0", nil), testserver.NewChart(t, "plain", "1.1.0+up1", nil))
 	config := f.config("name: plain", "name: a, versions: '>=1.0.0', limit: 2", "name: a, versions: 1.10.0")
 
 	f.sync(config, Options{DryRun: true}, "a 1.10.0 planned, a v2.0.0 planned, plain 1.1.0+up1 planned")
 	f.wantNoWrites()
-	f.wantNoDownloads()
 	if f.lock() != "" {
 		t.Error("a dry run wrote the lock file")
 	}
@@ -46,13 +35,69 @@ func TestSecondRunAsksOnceForEachChart(t *testing.T) {
 		t.Errorf("the run downloaded what it had just pushed: %q", pulls)
 	}
 	lock := f.lock()
-	f.setLock("") // as on a fresh machine
-	f.sync(config, Options{}, "a 1.10.0 unchanged, a v2.0.0 unchanged, plain 1.1.0+up1 unchanged")
-	if got := append(f.upstream.Requests(), f.registry.Requests()...); len(got) != 6 {
-		t.Errorf("want one request for the index and one for each chart, got %q", got)
+	for _, lockBefore := range []string{lock, ""} {
+		f.setLock(lockBefore)
+		f.sync(config, Options{}, "a 1.10.0 unchanged, a v2.0.0 unchanged, plain 1.1.0+up1 unchanged")
+		f.wantNoDownloads()
+		const index, tags, blobs = 1, 7, 10
+		if got := append(f.upstream.Requests(), f.registry.Requests()...); len(got) != index+tags+blobs {
+			t.Errorf("want one request for the index, each tag and each blob, got %q", got)
+		}
+		wantEqual(t, lock, f.lock())
 	}
-	if diff := cmp.Diff(lock, f.lock()); diff != "" {
-		t.Error(diff)
+}
+
+func TestOnlySomeEntries(t *testing.T) {
+	f := newFixture(t, operator(t, "a", "1.0.0"), operator(t, "b", "1.0.0"))
+	config := f.config("name: a", "name: b", "\nshared: [{name: common, groups: [b.example.com], from: b}]")
+	f.sync(config, Options{Only: []string{"a"}}, "a 1.0.0 published")
+	f.sync(config, Options{Only: []string{"a"}, Locked: true}, "a 1.0.0 unchanged")
+	f.sync(config, Options{Only: []string{"common"}}, "b 1.0.0 published, common 1.0.0 published")
+	f.sync(config, Options{Locked: true}, "a 1.0.0 unchanged, b 1.0.0 unchanged, common 1.0.0 unchanged")
+	_, err := f.try(config, Options{Only: []string{"comon"}})
+	wantError(t, err, ErrNoEntry, `did you mean "common"`)
+}
+
+func TestEntriesThatDisagreeFailTheirVersion(t *testing.T) {
+	f := newFixture(t, operator(t, "a", "1.0.0"))
+	report := f.sync(f.config("name: a", "name: a, versions: ^1, crdsName: other"), Options{}, "a 1.0.0 failed")
+	wantError(t, report.Err(), ErrCollision, "crdsplit.yaml:4: ")
+	f.wantNoWrites()
+}
+
+func TestOneNameFromTwoRepositoriesGetsANote(t *testing.T) {
+	f := newFixture(t, operator(t, "a", "1.0.0"))
+	other := testserver.Repository(t, operator(t, "a", "7.0.0"))
+	report := f.sync(f.config("name: a", entryFrom(other.URL, "name: a")), Options{}, "a 1.0.0 published, a 7.0.0 published")
+	if len(report.Notes) != 1 || !strings.Contains(report.Notes[0], f.upstream.URL+" and "+other.URL) {
+		t.Errorf("got the notes %q", report.Notes)
+	}
+}
+
+// The stalled source answers only once the other's chart is published, so a run in which it holds
+// that chart back never ends.
+func TestAStalledSourceHoldsBackOnlyItsOwnCharts(t *testing.T) {
+	for _, stalled := range []string{"index.yaml", ".tgz"} {
+		var charts []testserver.Chart
+		for i := range 2 * sourceJobs {
+			charts = append(charts, testserver.NewChart(t, "a-slow", fmt.Sprint("1.0.", i), nil))
+		}
+		slow := testserver.Repository(t, charts...)
+		published := make(chan struct{})
+		slow.Inject(testserver.On(stalled, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			<-published
+			next.ServeHTTP(w, r)
+		}))
+		progress := func(version *VersionReport) {
+			if version.Name == "b" {
+				close(published)
+			}
+		}
+		f := newFixture(t, operator(t, "b", "1.0.0"))
+		config := f.config(entryFrom(slow.URL, "name: a-slow, versions: '*'"), "name: b")
+		report, err := f.try(config, Options{Progress: progress})
+		must(t, err)
+		wantEqual(t, fmt.Sprint(len(charts)+1, " published"), report.Summary())
 	}
 }
 
@@ -61,7 +106,9 @@ func TestSyncAndPackageGiveTheSameDigests(t *testing.T) {
 	synced := f.sync(f.config("name: a"), Options{}, "a 1.0.0 published").Charts[0]
 	f.emptyRegistry()
 	packaged, err := packager.Package(t.Context(), packager.Options{
-		Chart: source.Ref{Chart: "a", Repo: f.upstream.URL}, Sources: f.options(Options{}).Sources, Push: f.registry.OCI("m"),
+		Chart:   source.Ref{Chart: "a", Repo: f.upstream.URL},
+		Sources: f.options(Options{}).Sources,
+		Push:    f.registry.OCI("m"),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -99,57 +146,15 @@ func TestOneFailureDoesNotStopTheOthers(t *testing.T) {
 	}
 }
 
-func TestDrift(t *testing.T) {
-	original := operator(t, "a", "1.0.0")
-	f := newFixture(t, original)
-	config := f.config("name: a")
-	f.sync(config, Options{}, "a 1.0.0 published")
-	lock := f.lock()
-
-	f.serve(operator(t, "a", "1.0.0", "changed"))
-	for _, opts := range []Options{{}, {Locked: true}, {Locked: true, Force: true}, {DryRun: true}} {
-		wantError(t, f.sync(config, opts, "a 1.0.0 drifted").Err(), ErrDrift, original.Digest())
-		f.wantNoWrites()
-	}
-	if f.lock() != lock {
-		t.Error("drift changed the lock file")
-	}
-	f.sync(f.config("name: a", "name: a, versions: 1.0.0, digest: '"+original.Digest()+"'"), Options{}, "a 1.0.0 unchanged")
-
-	// The mirror and the lock file each notice it without the other.
-	f.setLock("")
-	f.sync(config, Options{}, "a 1.0.0 drifted")
-	f.setLock(lock)
-	f.emptyRegistry()
-	f.sync(config, Options{}, "a 1.0.0 drifted")
-	f.registry.Inject(nil)
-
-	f.sync(config, Options{Force: true}, "a 1.0.0 replaced")
-	f.sync(config, Options{Locked: true}, "a 1.0.0 unchanged")
-}
-
-func TestDriftInAFolderWithoutDigests(t *testing.T) {
-	f := newFixture(t)
-	write := func(text string) {
-		path := filepath.Join(f.dir, "charts", "a", "Chart.yaml")
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte("apiVersion: v2\nname: a\nversion: 1.0.0\n"+text), 0o600)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	config := f.config("\n  - {name: a, repo: charts}")
-	write("")
-	f.sync(config, Options{}, "a 1.0.0 published")
-	f.sync(config, Options{DryRun: true}, "a 1.0.0 unchanged")
-	write("description: changed")
-	f.sync(config, Options{}, "a 1.0.0 drifted")
-	f.wantNoWrites()
-}
-
 func TestChangedOptionsNeedForce(t *testing.T) {
 	f := newFixture(t, operator(t, "a", "1.0.0"))
 	f.sync(f.config("name: a"), Options{}, "a 1.0.0 published")
 	renamed := f.config("name: a, crdsName: other")
-	wantError(t, f.sync(renamed, Options{}, "a 1.0.0 failed").Err(), oci.ErrConflict, "--force")
+	for _, opts := range []Options{{}, {DryRun: true}} {
+		wantError(t, f.sync(renamed, opts, "a 1.0.0 failed").Err(), oci.ErrConflict, "other options")
+		f.wantNoWrites()
+	}
+	f.sync(renamed, Options{DryRun: true, Force: true}, "a 1.0.0 planned")
 	f.wantNoWrites()
 	f.sync(renamed, Options{Force: true}, "a 1.0.0 replaced")
 }
@@ -161,169 +166,6 @@ func TestOptionsThatChangeNothingCostOneDownload(t *testing.T) {
 		f.sync(f.config("name: plain, kubeVersion: 1.30.0"), Options{}, "plain 1.0.0 unchanged")
 	}
 	f.wantNoDownloads()
-}
-
-func TestEntriesThatDisagreeAreRefused(t *testing.T) {
-	f := newFixture(t, operator(t, "a", "1.0.0"), operator(t, "b", "1.0.0"))
-	_, err := f.try(f.config("name: b", "name: a", "name: a, versions: ^1, crdsName: other"), Options{})
-	wantError(t, err, ErrCollision, "crdsplit.yaml:5: ")
-	f.wantNoWrites()
-}
-
-func TestLocked(t *testing.T) {
-	old := operator(t, "a", "1.0.0")
-	f := newFixture(t, old, operator(t, "b", "1.0.0"))
-	config := f.config("name: a")
-	_, err := f.try(config, Options{Locked: true})
-	wantError(t, err, ErrLock, "there is no")
-	digest := f.sync(config, Options{}, "a 1.0.0 published").Charts[0].Parent.Digest
-	lock := f.lock()
-
-	f.serve(old, operator(t, "a", "2.0.0"), operator(t, "b", "1.0.0"))
-	f.emptyRegistry()
-	for _, stale := range []*Config{
-		f.config("name: a", "name: b"), f.config("name: a, versions: ^2"), f.config("name: a, crdsName: other"),
-		f.config("name: a", "\nshared: [{name: s, groups: [a.example.com], from: a}]"),
-	} {
-		_, err := f.try(stale, Options{Locked: true})
-		wantError(t, err, ErrLock, "without --locked")
-		f.wantNoWrites()
-	}
-	f.setLock(strings.Replace(lock, digest, "sha256:"+strings.Repeat("0", 64), 1))
-	wantError(t, f.sync(config, Options{Locked: true}, "a 1.0.0 failed").Err(), ErrLock, digest)
-	f.wantNoWrites()
-
-	f.setLock(lock)
-	f.sync(config, Options{Locked: true}, "a 1.0.0 published")
-	config.Destination = f.registry.OCI("elsewhere")
-	f.sync(config, Options{Locked: true}, "a 1.0.0 published")
-	if f.lock() != lock {
-		t.Error("a locked run changed the lock file")
-	}
-}
-
-func TestUnreadableLock(t *testing.T) {
-	f := newFixture(t, operator(t, "a", "1.0.0"))
-	for text, want := range map[string]string{
-		"lockVersion: 2\nnewKey: 1":           "upgrade crdsplit",
-		"charts: []":                          "crdsplit.lock:1: lockVersion is missing",
-		"lockVersion: 1\ncharts:\n- name: a":  "crdsplit.lock:3: a locked chart needs",
-		"lockVersion: 1\n<<<<<<< HEAD\na: b:": "delete it and sync writes a new one",
-	} {
-		f.setLock(text)
-		if _, err := f.try(f.config("name: a"), Options{}); err == nil || !strings.Contains(err.Error(), want) || f.lock() != text {
-			t.Errorf("%s\ngot %v, want %q and the file left alone", text, err, want)
-		}
-	}
-}
-
-func comparisons(report *Report) (all []string) {
-	for _, result := range report.Charts {
-		if changes := result.Changes; changes != nil {
-			all = append(all, fmt.Sprintf("%s to %s: %s", changes.Old, changes.New, changes.Summary()))
-		}
-	}
-	return all
-}
-
-func TestEachNewVersionIsComparedWithTheOneBefore(t *testing.T) {
-	f := newFixture(t, operator(t, "a", "1.0.0", "x"), operator(t, "a", "2.0.0"), operator(t, "a", "3.0.0"), operator(t, "a", "4.0.0", "x"))
-	f.sync(f.config("name: a, versions: 3.0.0"), Options{}, "a 3.0.0 published")
-	report := f.sync(f.config("name: a, versions: '*'"), Options{}, "a 1.0.0 published, a 2.0.0 published, a 3.0.0 unchanged, a 4.0.0 published")
-	if diff := cmp.Diff([]string{"a 1.0.0 to a 2.0.0: 1 breaking", "a 3.0.0 to a 4.0.0: 1 harmless"}, comparisons(report)); diff != "" {
-		t.Error(diff)
-	}
-}
-
-func TestGateHoldsAVersionUntilItIsAccepted(t *testing.T) {
-	f := newFixture(t, operator(t, "a", "1.0.0", "x"), operator(t, "a", "v2.0.0"), operator(t, "a", "2.1.0", "z"))
-	const gate = "\nbreaking: fail\nshared: [{name: s, groups: [a.example.com], from: a}]"
-	report := f.sync(f.config("name: a, versions: '*'", gate), Options{},
-		"a 1.0.0 published, a v2.0.0 held, a 2.1.0 held, s 1.0.0 published, s v2.0.0 held, s 2.1.0 held")
-	wantError(t, report.Err(), ErrBreaking, "accept: [v2.0.0]")
-	if tagged := f.registry.Requests("PUT", "/manifests/2."); len(tagged) > 0 {
-		t.Errorf("a held version was tagged: %q", tagged)
-	}
-	report = f.sync(f.config("name: a, versions: '*', accept: [2.0.0]", gate), Options{},
-		"a 1.0.0 unchanged, a v2.0.0 published, a 2.1.0 published, s 1.0.0 unchanged, s v2.0.0 published, s 2.1.0 published")
-	if diff := cmp.Diff([]string{"a 1.0.0 to a v2.0.0: 1 breaking", "a v2.0.0 to a 2.1.0: 1 harmless"}, comparisons(report)); diff != "" {
-		t.Error(diff)
-	}
-}
-
-func TestGateIsClosedWhenItCannotCompare(t *testing.T) {
-	f := newFixture(t, operator(t, "a", "1.0.0"))
-	f.registry.Inject(testserver.On("tags/list", testserver.Status(http.StatusForbidden, "DENIED")))
-	f.sync(f.config("name: a, breaking: fail"), Options{}, "a 1.0.0 failed")
-	f.wantNoWrites()
-	notices := f.sync(f.config("name: a"), Options{}, "a 1.0.0 published").Charts[0].Notices
-	if !slices.ContainsFunc(notices, func(n packager.Notice) bool { return n.Kind == noticeNotCompared }) {
-		t.Errorf("no notice of the missing comparison in %v", notices)
-	}
-}
-
-func TestSharedCRDs(t *testing.T) {
-	const name = "exports.services.example.com"
-	member := func(chart, shared string) testserver.Chart {
-		return testserver.NewChart(t, chart, "1.0.0", map[string]string{"crds/own.yaml": crd("things." + chart + ".example.com"), "crds/shared.yaml": shared})
-	}
-	f := newFixture(t, member("a", crd(name)), member("b", "# generated\n"+crd(name)), member("c", crd(name, "more")), operator(t, "d", "1.0.0"))
-	entries := []string{"name: a", "name: b", "name: c, crdsName: c-types", "name: d"}
-	f.sync(f.config(entries...), Options{}, "a 1.0.0 published, b 1.0.0 published, c 1.0.0 published, d 1.0.0 published")
-
-	config := f.config(append(entries, "\nshared: [{name: s, groups: [services.example.com], from: b}]")...)
-	const members = "a 1.0.0 unchanged, b 1.0.0 unchanged, c 1.0.0 unchanged, d 1.0.0 unchanged, "
-	f.sync(config, Options{}, members+"s 1.0.0 published")
-	report := f.sync(config, Options{Locked: true}, members+"s 1.0.0 unchanged")
-	f.wantNoDownloads()
-	if diff := cmp.Diff([]Overlap{{CRD: name, Copies: [][]Carrier{{{"a", "1.0.0"}, {"b", "1.0.0"}}, {{"c", "1.0.0"}}}}}, report.Overlaps); diff != "" {
-		t.Error(diff)
-	}
-	const off = ".groups.services-example-com=false"
-	want := []Member{{"a", []string{"a-crds" + off}}, {"b", []string{"b-crds" + off}}, {"c", []string{"c-types" + off}}}
-	if diff := cmp.Diff(want, report.SharedCharts[0].Members); diff != "" {
-		t.Error(diff)
-	}
-}
-
-func TestVerifyAndSign(t *testing.T) {
-	keys := testserver.NewKeyring(t, "Mirror", "")
-	key, err := sign.LoadKey(keys.Secret, "Mirror", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	f := newFixture(t, operator(t, "a", "1.0.0"), testserver.NewChart(t, "b", "1.0.0", nil))
-	verify := fmt.Sprintf("verify: {keyring: %q}", keys.Public)
-	report := f.sync(f.config("name: a, "+verify, "name: b"), Options{}, "a 1.0.0 failed, b 1.0.0 published")
-	wantError(t, report.Err(), sign.ErrRejected, "a 1.0.0")
-
-	signed := Options{Signer: sign.Signer{Key: key}}
-	f.sync(f.config("name: a", "name: b"), signed, "a 1.0.0 published, b 1.0.0 replaced")
-	f.sync(f.config("name: a", "name: b"), signed, "a 1.0.0 unchanged, b 1.0.0 unchanged")
-	f.wantNoWrites()
-
-	f.setLock("")
-	second := f.config(fmt.Sprintf("\n  - {name: b, repo: %q, %s}", f.registry.OCI("m"), verify))
-	second.Destination = f.registry.OCI("second")
-	f.sync(second, Options{}, "b 1.0.0 published")
-}
-
-func TestCredentialsComeFromTheEnvironmentAndGoNowhere(t *testing.T) {
-	f := newFixture(t, operator(t, "a", "1.0.0"))
-	f.upstream.Inject(testserver.BasicAuth("reader", "secret-1"))
-	f.registry.Inject(testserver.BasicAuth("writer", "secret-2"))
-	config := f.config(fmt.Sprintf("\n  - {name: a, repo: '%s?token=secret-3'}\ncredentials:\n  %s: {username: reader, passwordEnv: TEST_READ}\n  %s: {usernameEnv: TEST_USER, passwordEnv: TEST_WRITE}",
-		f.upstream.URL, f.upstream.Host, f.registry.Host))
-	t.Setenv("TEST_READ", "secret-1\n")
-	t.Setenv("TEST_USER", "writer")
-	if _, err := f.try(config, Options{}); err == nil || !strings.Contains(err.Error(), "crdsplit.yaml:6: the environment variable TEST_WRITE") {
-		t.Errorf("got %v", err)
-	}
-	t.Setenv("TEST_WRITE", "secret-2")
-	report := f.sync(config, Options{}, "a 1.0.0 published")
-	if all := fmt.Sprintf("%s %+v", f.lock(), *report.Charts[0]); strings.Contains(all, "secret") {
-		t.Errorf("a secret is in:\n%s", all)
-	}
 }
 
 // many is a fixture of charts with two versions each, and the lock of a clean run.
@@ -400,10 +242,11 @@ func TestAFifthOfRequestsFail(t *testing.T) {
 func TestCancelStopsAStalledRun(t *testing.T) {
 	f, config, lock := many(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	f.registry.Inject(testserver.On("PUT .*/manifests/", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	cancelAndStall := func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		cancel()
 		testserver.Stall(w, r, next)
-	}))
+	}
+	f.registry.Inject(testserver.On("PUT .*/manifests/", cancelAndStall))
 	report, err := Sync(ctx, config, f.options(Options{}))
 	if !errors.Is(err, context.Canceled) || report.Summary() != "18 interrupted" || f.lock() != "" {
 		t.Fatalf("got %v, %s, and the lock %q", err, report.Summary(), f.lock())
@@ -417,13 +260,14 @@ func TestCancelStopsAStalledRun(t *testing.T) {
 
 func TestMoreChartsThanThereIsRoomFor(t *testing.T) {
 	var charts []testserver.Chart
-	for i := range 2 * jobsAtOnce {
+	for i := range 2 * sourceJobs {
 		charts = append(charts, testserver.NewChart(t, "a", fmt.Sprint("1.0.", i), nil))
 	}
 	f := newFixture(t, charts...)
 	report, err := f.try(f.config("name: a, versions: '*', breaking: fail"), Options{})
-	if err != nil || report.Summary() != fmt.Sprint(len(charts), " published") || len(comparisons(report)) != len(charts)-1 {
-		t.Fatal(err, report.Summary(), report.Err())
+	must(t, err)
+	if report.Summary() != fmt.Sprint(len(charts), " published") || len(comparisons(report)) != len(charts)-1 {
+		t.Fatal(report.Summary(), report.Err())
 	}
 }
 

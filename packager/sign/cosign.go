@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -16,42 +14,6 @@ import (
 	"github.com/crdsplit/crdsplit/internal/transport"
 	"github.com/crdsplit/crdsplit/oci"
 )
-
-// Check reports, before anything is pushed, why cosign could not sign there.
-func (s Signer) Check(destination *oci.Store) error {
-	if s.Cosign == nil {
-		return nil
-	}
-	if destination == nil || destination.IsLayout() {
-		return errors.New("cosign signs only in a registry; sign when you push to oci://HOST/PATH")
-	}
-	_, err := findCosign()
-	return err
-}
-
-// CosignOnce signs a manifest by its digest, unless it has a cosign signature
-// already. It reports whether it signed.
-func (s Signer) CosignOnce(ctx context.Context, store *oci.Store, name, digest string) (bool, error) {
-	if err := s.Check(store); err != nil || s.Cosign == nil {
-		return false, err
-	}
-	signatures, signaturesName := store, name
-	if elsewhere := os.Getenv("COSIGN_REPOSITORY"); elsewhere != "" {
-		var err error
-		if signatures, err = store.Client().Destination(oci.Scheme + path.Dir(elsewhere)); err != nil {
-			return false, fmt.Errorf("COSIGN_REPOSITORY: %w", err)
-		}
-		signaturesName = path.Base(elsewhere)
-	}
-	if signed, err := signatures.HasCosignSignature(ctx, signaturesName, digest); err != nil || signed {
-		return false, err
-	}
-	manifest := strings.TrimPrefix(store.Reference(name, digest), oci.Scheme)
-	if err := (cosign{verb: "sign", args: s.Cosign, stdin: s.Stdin, stderr: s.Stderr}).run(ctx, store.Client(), manifest); err != nil {
-		return false, fmt.Errorf("%s is pushed but not signed, which the next run will do: %w", name, err)
-	}
-	return true, nil
-}
 
 func findCosign() (string, error) {
 	program, err := exec.LookPath("cosign")
@@ -63,8 +25,10 @@ func findCosign() (string, error) {
 
 // cosign is one run of the program.
 type cosign struct {
-	verb   string
-	args   []string
+	verb string
+	args []string
+	// env is added to this process's environment.
+	env    []string
 	stdin  io.Reader
 	stderr io.Writer
 }
@@ -74,39 +38,87 @@ type cosignError struct{ verb, reason string }
 
 func (e *cosignError) Error() string { return "cosign " + e.verb + ": " + e.reason }
 
-// run gives cosign the connection settings and the login that crdsplit uses,
-// since cosign does not read Helm's. The user's arguments come later, and win.
-func (c cosign) run(ctx context.Context, client *oci.Client, manifest string) error {
+// run returns what cosign printed on its standard output.
+func (c cosign) run(ctx context.Context) (string, error) {
 	program, err := findCosign()
 	if err != nil {
-		return err
+		return "", err
 	}
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, program, append([]string{c.verb}, c.args...)...)
+	cmd.Env = append(os.Environ(), c.env...)
+	cmd.WaitDelay = time.Second
+	cmd.Stdin = c.stdin
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	if c.stderr != nil {
+		cmd.Stderr = io.MultiWriter(&stderr, c.stderr)
+	}
+	err = cmd.Run()
+	if ctx.Err() != nil {
+		return "", ctx.Err()
+	}
+	if _, failed := errors.AsType[*exec.ExitError](err); failed {
+		return "", &cosignError{c.verb, reason(stderr.String(), err)}
+	}
+	return stdout.String(), err
+}
+
+// runOn runs cosign on a manifest, with the connection settings and the login that crdsplit uses,
+// since cosign does not read Helm's. The user's arguments come later, and so they win.
+func (c cosign) runOn(ctx context.Context, client *oci.Client, manifest string) error {
 	host, _, _ := strings.Cut(manifest, "/")
 	login, err := client.Login(ctx, host)
 	if err != nil {
 		return err
 	}
-	args := slices.Concat([]string{c.verb}, connectionFlags(client.Options()), c.args, []string{manifest})
-	cmd := exec.CommandContext(ctx, program, args...)
 	// cosign would also send this login to the host of COSIGN_REPOSITORY.
 	signaturesHost, _, _ := strings.Cut(os.Getenv("COSIGN_REPOSITORY"), "/")
 	if login.Password != "" && (signaturesHost == "" || signaturesHost == host) {
 		// Any user of the machine can read a program's arguments, but not its environment.
-		cmd.Env = append(os.Environ(), "COSIGN_REGISTRY_USERNAME="+login.Username, "COSIGN_REGISTRY_PASSWORD="+login.Password)
+		c.env = append(c.env, "COSIGN_REGISTRY_USERNAME="+login.Username, "COSIGN_REGISTRY_PASSWORD="+login.Password)
 	}
-	var output bytes.Buffer
-	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = c.stdin, &output, time.Second
-	if c.stderr != nil {
-		cmd.Stderr = io.MultiWriter(&output, c.stderr)
-	}
-	err = cmd.Run()
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if _, failed := errors.AsType[*exec.ExitError](err); failed {
-		return &cosignError{c.verb, reason(output.String(), err)}
-	}
+	c.args = slices.Concat(connectionFlags(client.Options()), c.args, []string{manifest})
+	_, err = c.run(ctx)
 	return err
+}
+
+// keyArguments picks from cosign's arguments those that name its key. There are none for keyless signing.
+func keyArguments(args []string) []string {
+	var picked []string
+	for i, arg := range args {
+		flag, _, hasValue := strings.Cut(arg, "=")
+		takesValue := flag == "--key" || flag == "--slot"
+		if takesValue || flag == "--sk" {
+			picked = append(picked, arg)
+		}
+		if takesValue && !hasValue && i+1 < len(args) {
+			picked = append(picked, args[i+1])
+		}
+	}
+	if key := os.Getenv("COSIGN_KEY"); len(picked) == 0 && key != "" {
+		return []string{"--key", key}
+	}
+	return picked
+}
+
+// MapKeyFile returns cosign's arguments with the path of the key file, if they name one, passed through change.
+func MapKeyFile(args []string, change func(path string) string) []string {
+	changeFile := func(key string) string {
+		if strings.Contains(key, "://") || strings.HasPrefix(key, "pkcs11:") {
+			return key
+		}
+		return change(key)
+	}
+	changed := slices.Clone(args)
+	for i, arg := range args {
+		if key, ok := strings.CutPrefix(arg, "--key="); ok {
+			changed[i] = "--key=" + changeFile(key)
+		} else if arg == "--key" && i+1 < len(args) {
+			changed[i+1] = changeFile(args[i+1])
+		}
+	}
+	return changed
 }
 
 func connectionFlags(opts oci.Options) []string {
@@ -121,7 +133,8 @@ func connectionFlags(opts oci.Options) []string {
 		flags = append(flags, "--registry-cacert", opts.Connection.CAFile)
 	}
 	if opts.Connection.CertFile != "" {
-		flags = append(flags, "--registry-client-cert", opts.Connection.CertFile, "--registry-client-key", opts.Connection.KeyFile)
+		flags = append(flags, "--registry-client-cert", opts.Connection.CertFile)
+		flags = append(flags, "--registry-client-key", opts.Connection.KeyFile)
 	}
 	return flags
 }

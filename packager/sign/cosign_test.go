@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-containerregistry/pkg/crane"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
@@ -19,40 +20,72 @@ import (
 	"github.com/crdsplit/crdsplit/packager/sign"
 )
 
-// The real cosign is run by the end-to-end tests. This one records how it was called.
-func TestCosignOnce(t *testing.T) {
+// fakeCosign records how it is called. It takes a key's name for its public half, and finds only
+// the key "old" to have signed. The end-to-end tests run the real one.
+const fakeCosign = `#!/bin/sh
+printf '%s|' "$COSIGN_REGISTRY_PASSWORD" "$@" > "$0.log"
+case "$1 $3" in
+"public-key gone") printf 'WARNING: a\nError: no key\nUsage:\n' >&2; exit 1 ;;
+public-key*) printf %s "$3" ;;
+verify*) [ "$CRDSPLIT_PUBLIC_KEY" = old ] ;;
+esac
+`
+
+func TestCosigner(t *testing.T) {
 	bin := t.TempDir()
 	t.Setenv("PATH", bin)
 	t.Setenv("COSIGN_REPOSITORY", "")
 	server := testserver.Registry(t)
-	client := must(oci.NewClient(oci.Options{PlainHTTP: true, Logins: map[string]oci.Login{server.Host: {Username: "me", Password: "secret"}}}))
+	logins := map[string]oci.Login{server.Host: {Username: "me", Password: "secret"}}
+	client := must(oci.NewClient(oci.Options{PlainHTTP: true, Logins: logins}))
 	store := must(client.Destination(server.OCI("m")))
-	artifact := must(oci.NewArtifact(oci.ChartContent{Metadata: &chart.Metadata{Name: "app", Version: "1.0.0"}, Archive: []byte("app")}))
-	digest := must(store.Push(t.Context(), oci.PushOptions{}, artifact))[0].Digest
-	signer := sign.Signer{Cosign: []string{"--key", "my key"}}
+	content := oci.ChartContent{Metadata: &chart.Metadata{Name: "app", Version: "1.0.0"}, Archive: []byte("app")}
+	digest := must(store.Push(t.Context(), oci.PushOptions{}, must(oci.NewArtifact(content))))[0].Digest
+	signer := func(key string) sign.Signer { return sign.Signer{Cosign: []string{"--yes", "--key", key}} }
 
-	wantError(t, signer.Check(store), nil, "not on the PATH")
-	wantError(t, signer.Check(must(oci.OpenLayout(t.TempDir()))), nil, "only in a registry")
+	wantError(t, signer("old").Check(store), nil, "not on the PATH")
+	wantError(t, signer("old").Check(must(oci.OpenLayout(t.TempDir()))), nil, "only in a registry")
 
-	save(t, filepath.Join(bin, "cosign"), []byte("#!/bin/sh\nprintf 'WARNING: a\\nError: no key\\nUsage:\\n' >&2; exit 1\n"))
-	_, err := signer.CosignOnce(t.Context(), store, "app", digest)
-	wantError(t, err, nil, "cosign sign: no key")
+	save(t, filepath.Join(bin, "cosign"), []byte(fakeCosign))
+	_, err := signer("gone").Cosigner(t.Context(), store)
+	wantError(t, err, nil, "cosign public-key: no key")
 
-	save(t, filepath.Join(bin, "cosign"), []byte("#!/bin/sh\nprintf '%s|' \"$COSIGN_REGISTRY_PASSWORD\" \"$@\" > \"$0.log\"\n"))
-	if !must(signer.CosignOnce(t.Context(), store, "app", digest)) {
-		t.Error("an unsigned chart was not signed")
+	oldKey := must(signer("old").Cosigner(t.Context(), store))
+	newKey := must(signer("my key").Cosigner(t.Context(), store))
+	if err := newKey.Sign(t.Context(), "app", digest); err != nil {
+		t.Fatal(err)
 	}
-	want := "secret|sign|--allow-http-registry|--key|my key|" + server.Host + "/m/app@" + digest + "|"
+	want := "secret|sign|--allow-http-registry|--yes|--key|my key|" + server.Host + "/m/app@" + digest + "|"
 	if got := string(must(os.ReadFile(filepath.Join(bin, "cosign.log")))); got != want {
 		t.Errorf("cosign got %q, want %q", got, want)
 	}
+	if must(oldKey.HasSigned(t.Context(), "app", digest, oldKey.Identity())) {
+		t.Error("a signature that is not in the registry counts")
+	}
 
-	signature := must(mutate.AppendLayers(empty.Image, static.NewLayer([]byte("{}"), "application/vnd.dev.cosign.simplesigning.v1+json")))
-	if err := crane.Push(signature, server.Host+"/m/signatures:"+strings.Replace(digest, ":", "-", 1)+".sig"); err != nil {
+	layer := static.NewLayer([]byte("{}"), "application/vnd.dev.cosign.simplesigning.v1+json")
+	tag := strings.Replace(digest, ":", "-", 1) + ".sig"
+	if err := crane.Push(must(mutate.AppendLayers(empty.Image, layer)), server.Host+"/m/signatures:"+tag); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("COSIGN_REPOSITORY", server.Host+"/m/signatures")
-	if must(signer.CosignOnce(t.Context(), store, "app", digest)) {
-		t.Error("a signed chart was signed again")
+	if !must(oldKey.HasSigned(t.Context(), "app", digest, "")) {
+		t.Error("the old key's signature does not count")
+	}
+	if must(newKey.HasSigned(t.Context(), "app", digest, oldKey.Identity())) {
+		t.Error("the old key's signature counts for the new key")
+	}
+}
+
+func TestMapKeyFile(t *testing.T) {
+	for args, want := range map[string]string{
+		"--yes --key a.key":    "--yes --key A.KEY",
+		"--key=a.key --yes":    "--key=A.KEY --yes",
+		"--key awskms:///name": "--key awskms:///name",
+		"--yes --key":          "--yes --key",
+	} {
+		if diff := cmp.Diff(strings.Fields(want), sign.MapKeyFile(strings.Fields(args), strings.ToUpper)); diff != "" {
+			t.Error(diff)
+		}
 	}
 }

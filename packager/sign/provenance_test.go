@@ -41,7 +41,7 @@ func wantError(t *testing.T, err, kind error, part string) {
 }
 
 func TestHelmAcceptsOurProvenance(t *testing.T) {
-	keys, app := testserver.NewKeyring(t, "Mirror", ""), testserver.NewChart(t, "app", "1.0.0+up1", nil)
+	keys, app := testserver.NewKeyring(t, "Mirror", ""), testserver.NewChart(t, "app", "v1.0.0+up1", nil)
 	signed := func() []byte {
 		metadata := &chart.Metadata{Name: app.Name, Version: app.Version, Description: "- dashes\n...\nand dots"}
 		return must(must(sign.LoadKey(keys.Secret, "Mirror", nil)).Provenance(metadata, app.Data))
@@ -49,16 +49,22 @@ func TestHelmAcceptsOurProvenance(t *testing.T) {
 	if !bytes.Equal(signed(), signed()) {
 		t.Error("two signatures of one chart differ")
 	}
-	path := save(t, filepath.Join(t.TempDir(), app.File()), app.Data)
-	if _, err := must(provenance.NewFromKeyring(keys.Public, "")).Verify(path, save(t, path+".prov", signed())); err != nil {
-		t.Error(err)
+	helm := must(provenance.NewFromKeyring(keys.Public, ""))
+	for _, version := range []string{"v1.0.0+up1", "v1.0.0_up1", "1.0.0+up1", "1.0.0_up1"} {
+		path := save(t, filepath.Join(t.TempDir(), "app-"+version+".tgz"), app.Data)
+		if _, err := helm.Verify(path, save(t, path+".prov", signed())); err != nil {
+			t.Error(err)
+		}
 	}
 }
 
 func TestVerifyHelmsProvenance(t *testing.T) {
 	keys, app := testserver.NewKeyring(t, "Upstream", ""), testserver.NewChart(t, "app", "1.0.0", nil)
-	signed := must(must(provenance.NewFromKeyring(keys.Secret, "Upstream")).ClearSign(save(t, filepath.Join(t.TempDir(), app.File()), app.Data)))
+	helm := must(provenance.NewFromKeyring(keys.Secret, "Upstream"))
+	signed := must(helm.ClearSign(save(t, filepath.Join(t.TempDir(), app.File()), app.Data)))
 	tampered := testserver.NewChart(t, "app", "1.0.0", map[string]string{"templates/more.yaml": ""})
+	withOtherDigest := strings.Replace(signed, app.Digest(), tampered.Digest(), 1)
+	withAddition := signed + "\n...\nfiles:\n  a: " + tampered.Digest()
 
 	for name, test := range map[string]struct {
 		chart               testserver.Chart
@@ -69,8 +75,8 @@ func TestVerifyHelmsProvenance(t *testing.T) {
 		"BOM and CRLF":       {app, "\ufeff" + strings.ReplaceAll(signed, "\n", "\r\n"), keys.Public, ""},
 		"armored keyring":    {app, signed, keys.Armored, ""},
 		"tampered archive":   {tampered, signed, keys.Public, "not the archive that was signed"},
-		"tampered digest":    {tampered, strings.Replace(signed, app.Digest(), tampered.Digest(), 1), keys.Public, "does not hold"},
-		"unsigned addition":  {tampered, signed + "\n...\nfiles:\n  a: " + tampered.Digest(), keys.Public, "not the archive that was signed"},
+		"tampered digest":    {tampered, withOtherDigest, keys.Public, "does not hold"},
+		"unsigned addition":  {tampered, withAddition, keys.Public, "not the archive that was signed"},
 		"someone else's key": {app, signed, testserver.NewKeyring(t, "Other", "").Public, "no key in the keyring"},
 		"not signed":         {app, "files: {}", keys.Public, "not a signed message"},
 		"missing":            {app, "", keys.Public, "has no provenance file"},
@@ -81,8 +87,9 @@ func TestVerifyHelmsProvenance(t *testing.T) {
 				site[app.File()+".prov"] = &fstest.MapFile{Data: []byte(test.provenance)}
 			}
 			sources := must(source.NewClient(source.Options{}))
-			archive := must(sources.Load(t.Context(), source.Ref{Chart: "app", Repo: testserver.New(t, http.FileServerFS(site)).URL}))
-			err := sign.Policy{Keyring: test.keyring}.Verify(t.Context(), sources, archive)
+			repo := testserver.New(t, http.FileServerFS(site))
+			download := must(sources.Load(t.Context(), source.Ref{Chart: "app", Repo: repo.URL}))
+			err := sign.Policy{Keyring: test.keyring}.Verify(t.Context(), sources, download.Listing)
 			if test.want != "" {
 				wantError(t, err, sign.ErrRejected, test.want)
 			} else if err != nil {

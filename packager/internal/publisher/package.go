@@ -101,7 +101,8 @@ func Package(ctx context.Context, opts Options) (*Result, error) {
 
 	result := &Result{Upstream: upstream.Listing, Pair: pair}
 	publish := func() (err error) {
-		result.Publication, err = pipeline.Publish(ctx, PublishRequest{Pair: pair, Origin: origin})
+		request := PublishRequest{Pair: pair, Origin: origin, Upstream: upstream.Listing}
+		result.Publication, err = pipeline.Publish(ctx, request)
 		return err
 	}
 	if opts.Index {

@@ -1,4 +1,3 @@
-// Package publisher fetches charts, has them split, and writes, pushes and signs the pairs.
 package publisher
 
 import (
@@ -13,9 +12,8 @@ import (
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
-// Pipeline holds the stages of [Package], for a caller that runs them over many
-// charts: Published and Current to skip, then Fetch, Split and Publish. It is
-// safe for concurrent use, and may be copied to vary a field.
+// Pipeline holds the steps of [Package], for a caller that runs them itself: Fetch, Split, Origin
+// and Publish. It is safe for concurrent use, and may be copied to vary a field.
 type Pipeline struct {
 	Sources *source.Client
 	// Destination, if set, is where charts are pushed.
@@ -29,24 +27,40 @@ type Pipeline struct {
 
 // Fetch downloads a chart and checks its digest and the signatures that policy asks for.
 func (p *Pipeline) Fetch(ctx context.Context, chart source.Listing, policy sign.Policy) (*source.Download, error) {
-	archive, err := p.Sources.Fetch(ctx, chart)
+	download, err := p.Sources.Fetch(ctx, chart)
 	if err != nil {
 		return nil, err
 	}
-	if err := policy.Verify(ctx, p.Sources, archive); err != nil {
+	if err := policy.Verify(ctx, p.Sources, download.Listing); err != nil {
 		return nil, err
 	}
-	return archive, nil
+	return download, nil
 }
 
-// Split is the function [Split], with the parent's dependency pointing at the
-// destination registry unless opts names a repository.
-func (p *Pipeline) Split(ctx context.Context, upstream *source.Download, opts splitter.SplitOptions) (*splitter.Pair, error) {
-	pair, err := splitter.Split(ctx, upstream.Data, p.withRepository(opts))
+// Split splits and proves a chart. The parent's dependency points at the destination registry,
+// unless opts names a repository.
+func (p *Pipeline) Split(
+	ctx context.Context, upstream *source.Download, opts splitter.SplitOptions,
+) (*splitter.Pair, error) {
+	return Split(ctx, upstream, p.withRepository(opts))
+}
+
+// Split splits and proves a download. Unlike [splitter.Split], it knows where the chart came from.
+func Split(ctx context.Context, upstream *source.Download, opts splitter.SplitOptions) (*splitter.Pair, error) {
+	pair, err := splitter.Split(ctx, upstream.Data, opts)
 	if errors.Is(err, chartfile.ErrInvalid) {
-		err = fmt.Errorf("%s: %w", upstream.Location, err)
+		return nil, fmt.Errorf("%s: %w", upstream.Location, err)
 	}
-	return pair, err
+	if err != nil {
+		return nil, err
+	}
+	pair.Notices = append(pair.Notices, splitter.LinkNotices(upstream.OutsideLinks)...)
+	return pair, nil
+}
+
+// Origin returns the origin of what Split makes from chart with opts.
+func (p *Pipeline) Origin(chart source.Listing, opts splitter.SplitOptions) (Origin, error) {
+	return OriginOf(chart, p.withRepository(opts))
 }
 
 func (p *Pipeline) withRepository(opts splitter.SplitOptions) splitter.SplitOptions {

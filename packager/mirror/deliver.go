@@ -1,0 +1,142 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+
+	"github.com/crdsplit/crdsplit/oci"
+	"github.com/crdsplit/crdsplit/packager"
+	"github.com/crdsplit/crdsplit/packager/internal/publisher"
+)
+
+// deliver ends each open output of a job. The images go first, so that no chart is ever without them.
+func (s *series) deliver(ctx context.Context, j *job) {
+	j.do(func() error { return s.awaitLower(j) })
+	j.do(ctx.Err)
+	if s.images != nil {
+		j.do(func() error { return s.copyImages(ctx, j) })
+	}
+	j.each(func(o *output) error {
+		publication, err := s.publish(ctx, o)
+		if err != nil {
+			return err
+		}
+		if err := s.cosign(ctx, o, publication); err != nil {
+			return err
+		}
+		o.finish(publication, s.DryRun)
+		return nil
+	})
+}
+
+func (r *run) publish(ctx context.Context, o *output) (*packager.Publication, error) {
+	if !o.trusted {
+		return r.push(ctx, o, o.draft, r.Force)
+	}
+	lacksProvenance := o.stored.LacksProvenance(r.Signer.Key.Fingerprint())
+	if !lacksProvenance {
+		if err := r.checkLocked(o, o.stored.Digest()); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.repair(ctx, o); err != nil {
+		return nil, err
+	}
+	if !lacksProvenance || r.DryRun && !o.stored.IsWhole() {
+		return o.stored.Publication(), nil
+	}
+	// The archives stay as they are, so signing reissues nothing in an older chart format.
+	signed, err := o.stored.Redraft(ctx, r.Signer.Key)
+	if err != nil {
+		return nil, err
+	}
+	return r.push(ctx, o, signed, false)
+}
+
+func (r *run) push(ctx context.Context, o *output, draft *publisher.Draft, force bool) (*packager.Publication, error) {
+	o.cosigned = false
+	check := func(planned *packager.Publication) error { return r.checkLocked(o, planned.Parent.Digest) }
+	return draft.Push(ctx, r.destination, publisher.PushOptions{Force: force, DryRun: r.DryRun, Check: check})
+}
+
+// repair puts back the tags, manifests and blobs that a trusted copy has lost.
+func (r *run) repair(ctx context.Context, o *output) error {
+	if o.isCopy() {
+		return r.copyAgain(ctx, o)
+	}
+	if o.stored.IsWhole() {
+		return nil
+	}
+	repair, err := o.stored.PlanRepair(ctx, o.draft, r.Signer.Key)
+	if err != nil {
+		return err
+	}
+	o.Repaired = true
+	if r.DryRun {
+		return nil
+	}
+	whole, err := repair.Apply(ctx)
+	if err != nil {
+		return err
+	}
+	o.stored = whole
+	return nil
+}
+
+// copyAgain repairs a copy from another mirror, and fetches the signatures that it has gained there.
+func (r *run) copyAgain(ctx context.Context, o *output) error {
+	store, original := o.job.chart.InRegistry()
+	outcomes, err := oci.CopyChart(ctx, store, r.destination, original, oci.PushOptions{DryRun: r.DryRun})
+	if err != nil {
+		return err
+	}
+	o.Repaired = slices.ContainsFunc(outcomes, func(chart oci.Outcome) bool { return chart.Status != oci.Unchanged })
+	if o.stored.IsWhole() || r.DryRun {
+		return nil
+	}
+	whole, err := publisher.Examine(ctx, r.destination, o.Name, o.Version, "")
+	if err != nil {
+		return err
+	}
+	o.stored = whole
+	return nil
+}
+
+func (r *run) cosign(ctx context.Context, o *output, publication *packager.Publication) error {
+	if r.cosigner == nil || o.cosigned || r.DryRun {
+		return nil
+	}
+	defer r.limits.cosign.take()()
+	return publisher.Cosign(ctx, r.cosigner, publication)
+}
+
+// finish ends an output that is, or in a dry run would be, in the mirror.
+func (o *output) finish(publication *packager.Publication, dryRun bool) {
+	o.Status = Unchanged
+	changedImage := slices.ContainsFunc(o.Images, func(image ImageReport) bool { return image.Status != oci.Unchanged })
+	if o.Repaired || changedImage {
+		o.Status = Published
+	}
+	for _, placement := range publication.Placements() {
+		if placement.Status == oci.Replaced {
+			o.Status = Replaced
+			break
+		}
+		if placement.Status == oci.Pushed {
+			o.Status = Published
+		}
+	}
+	if o.Status == Replaced && o.stored != nil {
+		o.Replaces = o.stored.Digest()
+	}
+	o.CRDs = publication.CRDs
+	if publication.Origin.Upstream == o.Upstream { // A copy from another mirror is reissued there, and not here.
+		o.Format = publication.Format
+	}
+	if dryRun && o.Status != Unchanged {
+		o.Status = Planned
+		return
+	}
+	o.Parent = &publication.Parent
+	o.Companion = publication.Companion
+}

@@ -1,0 +1,117 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/crdsplit/crdsplit/oci"
+	"github.com/crdsplit/crdsplit/packager/internal/format"
+	"github.com/crdsplit/crdsplit/packager/internal/publisher"
+)
+
+// survey sees what the mirror has of a job, and decides what can be decided without a download.
+func (r *run) survey(ctx context.Context, j *job) {
+	j.each(func(o *output) error { return r.examine(ctx, o) })
+	j.do(func() error { return r.checkCommit(j) })
+	locked := j.main().locked
+	if j.chart.Digest == "" && locked != nil && locked.Commit != "" && locked.Commit == j.chart.Commit && !r.Force {
+		j.chart.Digest = locked.Upstream // The same commit needs no checkout.
+	}
+	if j.chart.Digest != "" {
+		r.judge(ctx, j)
+	}
+}
+
+func (r *run) examine(ctx context.Context, o *output) error {
+	defer r.limits.destination.take()()
+	stored, err := publisher.Examine(ctx, r.destination, o.Name, o.Version, r.lockedDigest(o.locked))
+	switch {
+	case errors.Is(err, oci.ErrNotFound):
+		return nil
+	case errors.Is(err, oci.ErrNotChart):
+		return fmt.Errorf("%w: %w, and is never replaced; mirror to another path", oci.ErrConflict, err)
+	}
+	o.stored = stored
+	o.wasStored = stored != nil
+	return err
+}
+
+// judge decides what each output needs, once the digest of upstream's archive is known.
+func (r *run) judge(ctx context.Context, j *job) {
+	for _, o := range j.outputs {
+		o.Upstream = j.chart.Digest
+	}
+	j.each(r.checkDrift)
+	j.do(func() error { return r.verify(ctx, j) })
+	j.each(func(o *output) error { return r.assess(ctx, o) })
+	j.images = r.imagesInLock(j)
+}
+
+// verify checks upstream's signatures, unless the lock records that this archive has passed this policy.
+func (r *run) verify(ctx context.Context, j *job) error {
+	recipe, locked := j.recipe, j.main().locked
+	passed := locked != nil && locked.Upstream == j.chart.Digest && locked.Verified == recipe.policyDigest
+	if recipe.policyDigest == "" || passed {
+		return nil
+	}
+	if j.gone != nil {
+		return fmt.Errorf("its signature cannot be checked: %w", j.gone)
+	}
+	defer r.limits.sourceRequests.takeFor(recipe.publicRepo)()
+	if recipe.policy.Cosign != nil {
+		defer r.limits.cosign.take()()
+	}
+	return recipe.policy.Verify(ctx, r.sources, j.chart)
+}
+
+// assess decides whether an output's copy in the mirror is trusted, and whether a draft is needed.
+func (r *run) assess(ctx context.Context, o *output) error {
+	o.needsDraft = true
+	if o.stored == nil {
+		return nil
+	}
+	fingerprint := r.Signer.Key.Fingerprint()
+	tagErr := o.stored.CheckTags(fingerprint)
+	// In a locked run, force has nothing to change about a copy that is whole and as the lock says.
+	asLocked := r.Locked && r.lockVouches(o) && tagErr == nil && o.stored.IsWhole()
+	if r.Force && !asLocked {
+		return nil
+	}
+	if tagErr != nil {
+		return tagErr
+	}
+	if !r.trustsUnbuilt(o) {
+		return nil
+	}
+
+	publication := o.stored.Publication()
+	if err := r.noteCosigned(ctx, o); err != nil {
+		return err
+	}
+	// A lock may have taken a digest on the word of a seal. So what is to be signed is rebuilt
+	// first, wherever a rebuild could give it.
+	toBeSigned := o.stored.LacksProvenance(fingerprint) || !o.cosigned
+	rebuildable := publication.Format == format.Current && o.job.gone == nil
+	if toBeSigned && (rebuildable || !r.lockVouches(o)) {
+		return nil
+	}
+	o.trusted = true
+	o.needsDraft = o.stored.HasLostContent() && !isOlderFormat(publication.Format) && !o.isCopy()
+	return nil
+}
+
+func (r *run) noteCosigned(ctx context.Context, o *output) error {
+	if r.cosigner == nil {
+		o.cosigned = true
+		return nil
+	}
+	signedBy := ""
+	if r.lockVouches(o) {
+		signedBy = o.locked.CosignedBy
+	}
+	defer r.limits.cosign.take()()
+	unsigned, err := publisher.Unsigned(ctx, r.cosigner, o.stored.Publication(), signedBy)
+	o.cosigned = len(unsigned) == 0
+	return err
+}
