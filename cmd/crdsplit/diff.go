@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/crdsplit/crdsplit/packager"
 	"github.com/crdsplit/crdsplit/packager/compat"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
@@ -20,9 +18,6 @@ import (
 func init() { register(newDiffCommand) }
 
 const formatMarkdown format = "markdown"
-
-// standardInput is the argument that stands for it.
-const standardInput = "-"
 
 type diffCommand struct {
 	app                    *app
@@ -151,64 +146,4 @@ func versionedRef(arg, repo string, devel bool) source.Ref {
 		ref.Repo = repo
 	}
 	return ref
-}
-
-// crdReader reads the CRDs that an argument names, for every command that needs nothing else of a chart.
-type crdReader struct {
-	stdin  io.Reader
-	client *source.Client
-	opts   packager.SplitOptions
-}
-
-// titledCRDs are the CRDs of a chart, or plain ones, with what a report calls them.
-type titledCRDs struct {
-	title string
-	crds  compat.Set
-}
-
-func newCRDReader(app *app, split *splitFlags, connection *connectionFlags, refs ...source.Ref) (*crdReader, error) {
-	opts, err := split.options()
-	if err != nil {
-		return nil, err
-	}
-	client, err := connection.client(app, refs...)
-	if err != nil {
-		return nil, err
-	}
-	return &crdReader{stdin: app.stdin, client: client, opts: opts}, nil
-}
-
-func (r *crdReader) read(ctx context.Context, ref source.Ref) (titledCRDs, error) {
-	switch {
-	case ref.Chart == standardInput:
-		const title = "standard input"
-		crds, err := compat.Read(title, r.stdin)
-		return titledCRDs{title, crds}, err
-	case isPlainCRDs(ref):
-		crds, err := compat.ReadPath(ref.Chart)
-		return titledCRDs{ref.Chart, crds}, err
-	}
-	archive, err := r.client.Load(ctx, ref)
-	if err != nil {
-		return titledCRDs{}, err
-	}
-	title := archive.Name + " " + archive.Version
-	crds, err := packager.CRDs(ctx, archive.Data, r.opts)
-	if err != nil {
-		return titledCRDs{}, fmt.Errorf("%s: %w", title, err)
-	}
-	return titledCRDs{title, packager.Documents(crds)}, nil
-}
-
-// isPlainCRDs reports whether a reference is a manifest, a pipe, or a folder that is not a chart.
-func isPlainCRDs(ref source.Ref) bool {
-	info, err := os.Stat(ref.Chart)
-	if err != nil || ref.Repo != "" {
-		return false
-	}
-	if !info.IsDir() {
-		return compat.IsManifest(ref.Chart) || info.Mode()&os.ModeNamedPipe != 0
-	}
-	_, err = os.Stat(filepath.Join(ref.Chart, "Chart.yaml"))
-	return os.IsNotExist(err)
 }

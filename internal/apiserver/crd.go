@@ -4,6 +4,8 @@ package apiserver
 
 import (
 	"context"
+	stdjson "encoding/json"
+	"encoding/pem"
 	"fmt"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -18,7 +20,7 @@ import (
 // Decode reads a YAML or JSON document of apiextensions.k8s.io/v1 or v1beta1 as the server would
 // hold it: in the form of v1, with its defaults. APIVersion stays what the document said.
 func Decode(document []byte) (*v1.CustomResourceDefinition, error) {
-	text, err := yaml.YAMLToJSON(document)
+	text, err := toJSON(document)
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +38,25 @@ func Decode(document []byte) (*v1.CustomResourceDefinition, error) {
 	}
 	return nil, fmt.Errorf("apiVersion %q is neither %s nor %s",
 		crd.APIVersion, v1.SchemeGroupVersion, v1beta1.SchemeGroupVersion)
+}
+
+// toJSON spares JSON the YAML parser, which is many times slower and lacks some of JSON's escapes.
+func toJSON(document []byte) ([]byte, error) {
+	if stdjson.Valid(document) {
+		return document, nil
+	}
+	return yaml.YAMLToJSON(document)
+}
+
+// Encode writes a CRD's name, annotations and spec as a JSON document of apiextensions.k8s.io/v1.
+func Encode(crd *v1.CustomResourceDefinition) []byte {
+	var bare v1.CustomResourceDefinition
+	bare.SetGroupVersionKind(v1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	bare.Name = crd.Name
+	bare.Annotations = crd.Annotations
+	bare.Spec = crd.Spec
+	document, _ := json.Marshal(&bare) // It was read from JSON, so this cannot fail.
+	return document
 }
 
 func decodeV1beta1(text []byte) (spec v1.CustomResourceDefinitionSpec, err error) {
@@ -68,6 +89,47 @@ func StorageVersion(spec *v1.CustomResourceDefinitionSpec) *v1.CustomResourceDef
 		}
 	}
 	return nil
+}
+
+// Version returns the named version of a CRD, or nil if it has none.
+func Version(spec *v1.CustomResourceDefinitionSpec, name string) *v1.CustomResourceDefinitionVersion {
+	for i := range spec.Versions {
+		if spec.Versions[i].Name == name {
+			return &spec.Versions[i]
+		}
+	}
+	return nil
+}
+
+// Serves reports whether a CRD has the named version and takes requests for it.
+func Serves(spec *v1.CustomResourceDefinitionSpec, name string) bool {
+	version := Version(spec, name)
+	return version != nil && version.Served
+}
+
+// HasWebhook reports whether a webhook converts a CRD's objects. Without one, the server
+// converts an object by pruning it to the schema of the other version.
+func HasWebhook(spec *v1.CustomResourceDefinitionSpec) bool {
+	return spec.Conversion != nil && spec.Conversion.Strategy == v1.WebhookConverter
+}
+
+// NeedsInjectedCA reports whether a CRD's webhook works only once a program in the cluster has
+// given it a CA bundle. No public authority signs for a Service's name.
+func NeedsInjectedCA(spec *v1.CustomResourceDefinitionSpec) bool {
+	config := WebhookConfig(spec)
+	if config == nil || config.Service == nil {
+		return false
+	}
+	certificate, _ := pem.Decode(config.CABundle)
+	return certificate == nil
+}
+
+// WebhookConfig returns how a CRD's webhook is reached, or nil if it does not say.
+func WebhookConfig(spec *v1.CustomResourceDefinitionSpec) *v1.WebhookClientConfig {
+	if !HasWebhook(spec) || spec.Conversion.Webhook == nil {
+		return nil
+	}
+	return spec.Conversion.Webhook.ClientConfig
 }
 
 // Validate returns the server's reasons to reject a CRD, as an update of the established CRD

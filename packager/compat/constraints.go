@@ -1,13 +1,13 @@
 package compat
 
 import (
-	"encoding/json"
 	"math"
 	"reflect"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/crdsplit/crdsplit/internal/apiserver"
 )
@@ -74,7 +74,11 @@ func canonical(value *v1.JSON) string {
 	case len(value.Raw) == 0:
 		return "null"
 	}
-	return string(value.Raw) // The conversion from YAML has sorted the keys and dropped the spaces.
+	// It was read from JSON, so neither step can fail.
+	var decoded any
+	_ = json.Unmarshal(value.Raw, &decoded)
+	text, _ := json.Marshal(decoded)
+	return string(text)
 }
 
 func (f findings) enum(before, after *schema) {

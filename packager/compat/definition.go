@@ -1,11 +1,12 @@
 package compat
 
 import (
-	"encoding/pem"
 	"reflect"
 	"slices"
 
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/crdsplit/crdsplit/internal/apiserver"
 )
 
 // definition compares the specs of two copies of one CRD.
@@ -62,13 +63,13 @@ func (f findings) names(before, after v1.CustomResourceDefinitionNames) {
 
 func (f findings) conversion(before, after *spec) {
 	switch {
-	case hasWebhook(before) == hasWebhook(after):
+	case apiserver.HasWebhook(before) == apiserver.HasWebhook(after):
 		return
-	case hasWebhook(after):
+	case apiserver.HasWebhook(after):
 		f.add(OtherChange, "conversion webhook added")
 		return
 	}
-	injected := needsInjectedCA(before.Conversion.Webhook)
+	injected := apiserver.NeedsInjectedCA(before)
 	if injected {
 		f.add(WebhookRemoved, "conversion webhook removed, whose CA bundle the chart did not set")
 	}
@@ -77,18 +78,6 @@ func (f findings) conversion(before, after *spec) {
 	} else if !injected {
 		f.add(OtherChange, "conversion webhook removed")
 	}
-}
-
-func hasWebhook(crd *spec) bool { return crd.Conversion.Strategy == v1.WebhookConverter }
-
-// needsInjectedCA reports whether a webhook works only once a program in the cluster has given
-// it a CA bundle. No public authority signs for a Service's name.
-func needsInjectedCA(webhook *v1.WebhookConversion) bool {
-	if webhook == nil || webhook.ClientConfig == nil || webhook.ClientConfig.Service == nil {
-		return false
-	}
-	certificate, _ := pem.Decode(webhook.ClientConfig.CABundle)
-	return certificate == nil
 }
 
 // serving compares how one version is offered to clients.

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"bytes"
 	"maps"
 	"strings"
 
@@ -31,6 +32,9 @@ func judgedAnnotations(annotations map[string]string) map[string]string {
 // onlyRelabelled reports whether two texts differ only in metadata that never counts. Most
 // templated CRDs do so from one version of their chart to the next.
 func onlyRelabelled(oldText, newText []byte) bool {
+	if bytes.HasPrefix(oldText, []byte("{")) || bytes.HasPrefix(newText, []byte("{")) {
+		return false // The metadata of JSON cannot be read without the rest.
+	}
 	before, oldErr := manifest.Parse(string(oldText), manifest.Heads)
 	after, newErr := manifest.Parse(string(newText), manifest.Heads)
 	if oldErr != nil || newErr != nil || len(before) != 1 || len(after) != 1 {

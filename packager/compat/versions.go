@@ -18,7 +18,7 @@ func (f findings) storage(before, after *spec) {
 		return
 	}
 	f.in(is.Name).add(StorageVersionChanged, "storage version changed from %s to %s", was.Name, is.Name)
-	if hasWebhook(after) {
+	if apiserver.HasWebhook(after) {
 		return
 	}
 	reported := f.lostPaths()
@@ -34,7 +34,7 @@ func (f findings) storage(before, after *spec) {
 // gaps reports the fields in which a served version and the storage version newly differ.
 func (f findings) gaps(before, after *spec) {
 	oldStorage, storage := storageOf(before), storageOf(after)
-	if hasWebhook(after) || oldStorage.version == nil || storage.version == nil {
+	if apiserver.HasWebhook(after) || oldStorage.version == nil || storage.version == nil {
 		return
 	}
 	reported := f.lostPaths()

@@ -1,0 +1,209 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	kuberuntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/cluster/internal/objects"
+	"github.com/crdsplit/crdsplit/internal/apiserver"
+	"github.com/crdsplit/crdsplit/packager/compat"
+)
+
+// maxJudges bounds the goroutines that judge one CRD's objects. One connection feeds no more.
+const maxJudges = 4
+
+// reading is one pass over a CRD's objects: the live version to list them in, and the next
+// versions to judge them by.
+type reading struct {
+	version string
+	judges  []judge
+}
+
+// judge holds the next schema of one version, and the live schema that objects meet in its place
+// now. Only what the one does to an object and the other does not is due to the upgrade.
+type judge struct {
+	version    string
+	live, next *apiserver.Schema
+}
+
+// objects reads the objects of a CRD that changes, and records what would become of them.
+func (c checker) objects(ctx context.Context, u upgrade, outcome *Outcome) error {
+	readings, err := u.readings()
+	if err != nil {
+		return fmt.Errorf("CRD %s: %w", outcome.Name, err)
+	}
+	var losses, failures objects.Tally
+	for _, pass := range readings {
+		all := objects.Collection{Client: c.client, CRD: u.live, Version: pass.version, Progress: c.progress}
+		outcome.Objects, err = all.Each(ctx, min(runtime.GOMAXPROCS(0), maxJudges), func(text []byte) error {
+			object, err := objects.Decode(text)
+			if err != nil {
+				return err
+			}
+			lost, failed := pass.judge(ctx, object)
+			losses.Add(objects.RefOf(object), lost)
+			failures.Add(objects.RefOf(object), failed)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	outcome.Losses = losses.Findings()
+	outcome.Failures = failures.Findings()
+	if len(readings) == 0 {
+		outcome.Notes = append(outcome.Notes, "Its objects were not checked, because it serves no version.")
+	}
+	if outcome.Objects > 0 {
+		outcome.Notes = append(outcome.Notes, u.notes()...)
+	}
+	return nil
+}
+
+// readings plans the passes over a CRD's objects.
+func (u upgrade) readings() ([]reading, error) {
+	first := readableVersion(u.live)
+	if first == "" {
+		return nil, nil
+	}
+	readings := []reading{{version: first}}
+	for _, version := range u.next.Spec.Versions {
+		// Objects lie in the version that they are read in, and move to the storage version.
+		holdsObjects := version.Name == first || version.Storage
+		if !holdsObjects && !(version.Served && u.breaks(version.Name)) {
+			continue
+		}
+		wasServed := apiserver.Serves(&u.live.Spec, version.Name)
+		converted := version.Name != first && apiserver.HasWebhook(&u.next.Spec)
+		if converted && !(wasServed && apiserver.HasWebhook(&u.live.Spec)) {
+			continue // Only the next webhook knows what an object looks like in this version.
+		}
+		baseline := first
+		if converted || wasServed && !holdsObjects {
+			baseline = version.Name
+		}
+		live, err := apiserver.NewSchema(&u.live.Spec, apiserver.Version(&u.live.Spec, baseline))
+		if err != nil {
+			return nil, err
+		}
+		next, err := apiserver.NewSchema(&u.next.Spec, &version)
+		if err != nil {
+			return nil, err
+		}
+		j := judge{version: version.Name, live: live, next: next}
+		switch {
+		case !converted:
+			readings[0].judges = append(readings[0].judges, j)
+		case u.breaks(version.Name):
+			readings = append(readings, reading{version: version.Name, judges: []judge{j}})
+		}
+	}
+	return readings, nil
+}
+
+// breaks reports whether a version has a breaking change.
+func (u upgrade) breaks(version string) bool {
+	return slices.ContainsFunc(u.changes, func(change compat.Change) bool {
+		return change.Version == version && change.Severity == compat.Breaking
+	})
+}
+
+// notes returns what the users of a CRD's objects should know, although no object is affected by it.
+func (u upgrade) notes() (notes []string) {
+	for _, change := range u.changes {
+		switch change.Kind {
+		case compat.StorageVersionRemoved, compat.VersionRemoved, compat.VersionUnserved:
+			if apiserver.Serves(&u.live.Spec, change.Version) {
+				notes = append(notes, "Manifests and clients that still use "+change.Version+" will fail.")
+			}
+		case compat.StatusSubresourceAdded:
+			notes = append(notes, "In "+change.Version+", a status written with the rest of an object will be dropped.")
+		case compat.StorageVersionChanged:
+			if apiserver.HasWebhook(&u.next.Spec) {
+				notes = append(notes, "A webhook will convert the objects to "+change.Version+". That was not checked.")
+			}
+		}
+	}
+	return notes
+}
+
+// readableVersion returns the served version that shows the most of what is stored, or "".
+func readableVersion(crd *cluster.CRD) string {
+	candidates := []string{apiserver.StorageVersion(&crd.Spec).Name}
+	candidates = append(candidates, crd.Status.StoredVersions...)
+	for _, version := range crd.Spec.Versions {
+		candidates = append(candidates, version.Name)
+	}
+	for _, name := range candidates {
+		if apiserver.Serves(&crd.Spec, name) {
+			return name
+		}
+	}
+	return ""
+}
+
+// judge returns the fields that an object would lose, and the checks that it would fail. What
+// several versions do to it is told of the first.
+func (r reading) judge(ctx context.Context, object map[string]any) (lost, failed []objects.Problem) {
+	for _, j := range r.judges {
+		after := treat(ctx, j.next, object)
+		if len(after.lost) == 0 && len(after.failed) == 0 {
+			continue
+		}
+		before := treat(ctx, j.live, object)
+		for _, path := range after.lost {
+			if _, known := slices.BinarySearch(before.lost, path); !known {
+				lost = addProblem(lost, objects.Problem{Version: j.version, Path: objects.FieldPath(path)})
+			}
+		}
+		failedBefore := map[string]bool{}
+		for _, failure := range before.failed {
+			failedBefore[failure.Error()] = true
+		}
+		for _, failure := range after.failed {
+			if !failedBefore[failure.Error()] {
+				failed = addProblem(failed, problemOf(j.version, failure))
+			}
+		}
+	}
+	return lost, failed
+}
+
+// treatment is what the API server does to an object under one schema.
+type treatment struct {
+	// lost is sorted.
+	lost   []string
+	failed field.ErrorList
+}
+
+func treat(ctx context.Context, schema *apiserver.Schema, object map[string]any) treatment {
+	object = kuberuntime.DeepCopyJSON(object)
+	lost := schema.Prune(object)
+	return treatment{lost: lost, failed: schema.Validate(ctx, object)}
+}
+
+func addProblem(problems []objects.Problem, problem objects.Problem) []objects.Problem {
+	if slices.ContainsFunc(problems, func(p objects.Problem) bool {
+		return p.Path == problem.Path && p.Reason == problem.Reason
+	}) {
+		return problems
+	}
+	return append(problems, problem)
+}
+
+// problemOf leaves the value and its place out of the API server's message, so that objects
+// which fail alike are counted together.
+func problemOf(version string, failure *field.Error) objects.Problem {
+	reason := failure.Type.String()
+	if failure.Detail != "" {
+		reason += ": " + strings.TrimPrefix(failure.Detail, failure.Field+" in body ")
+	}
+	return objects.Problem{Version: version, Path: objects.FieldPath(failure.Field), Reason: reason}
+}
