@@ -154,7 +154,7 @@ func parseLocation(location string) (registryPath, error) {
 	text, hasScheme := strings.CutPrefix(strings.TrimRight(location, "/"), Scheme)
 	host, below, _ := strings.Cut(text, "/")
 	probe := registry.Reference{Registry: host, Repository: strings.TrimPrefix(below+"/chart", "/")}
-	if !hasScheme || probe.Validate() != nil {
+	if !hasScheme || strings.HasSuffix(host, ":") || probe.Validate() != nil {
 		return registryPath{}, fmt.Errorf(
 			"%q is not a registry address; write oci://HOST/PATH, in lower case and without a tag",
 			transport.Scrub(location))

@@ -119,6 +119,77 @@ func TestTokensAskForPushAndAreRenewed(t *testing.T) {
 	}
 }
 
+func TestTokenThatExpiresDuringRetriesIsRenewed(t *testing.T) {
+	emptyHome(t)
+	handler := testserver.RegistryHandler()
+	push(t, open(plain, testserver.New(t, handler).OCI("m")), oci.PushOptions{}, artifact("app", "1.0.0", ""))
+	// Each of the first three tokens is used up by an attempt that finds the registry busy.
+	busy := testserver.First(3, testserver.Status(http.StatusServiceUnavailable, ""))
+	server := testserver.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { busy(w, r, handler) }))
+	server.Inject(tokenAuth(server.URL+"/token", 1))
+	_, err := open(plain, server.OCI("m")).Lookup(t.Context(), "app", "1.0.0")
+	equal(t, "error", err, nil)
+}
+
+func TestReadOnlyAsksForNoPush(t *testing.T) {
+	emptyHome(t)
+	server := testserver.Registry(t)
+	server.Inject(tokenAuth(server.URL+"/token", 5))
+	_, err := must(must(oci.NewClient(plain)).ReadOnly(server.OCI("m"))).Lookup(t.Context(), "app", "1.0.0")
+	wantError(t, err, oci.ErrDenied, "403")
+}
+
+func TestDockerHubsLoginUnderEachKey(t *testing.T) {
+	hosts := []string{"docker.io", "index.docker.io", "registry-1.docker.io"}
+	want := oci.Login{Username: "me", Password: "secret"}
+	for _, key := range append(hosts, "https://index.docker.io/v1/", "https://registry-1.docker.io") {
+		for _, file := range []string{"helm/registry/config.json", "docker/config.json"} {
+			auths := fmt.Sprintf(`{"auths":{%q:{"username":"me","password":"secret"}}}`, key)
+			writeFile(t, filepath.Join(emptyHome(t), file), auths)
+			client := must(oci.NewClient(oci.Options{}))
+			for _, host := range hosts {
+				equal(t, fmt.Sprintf("login for %s under %s in %s", host, key, file), must(client.Login(t.Context(), host)), want)
+			}
+			equal(t, "login for another host", must(client.Login(t.Context(), "example.com")), oci.Login{})
+		}
+	}
+}
+
+func TestStandInGetsOnlyItsOwnLogin(t *testing.T) {
+	emptyHome(t)
+	original, cache := testserver.Registry(t), testserver.Registry(t)
+	push(t, open(plain, cache.OCI("cache/m")), oci.PushOptions{}, artifact("app", "1.0.0", ""))
+	cache.Inject(testserver.BasicAuth("me", "secret"))
+	clientFor := func(loginHost string) *oci.Client {
+		opts := plain
+		opts.Registries = map[string]string{original.Host: cache.OCI("cache")}
+		opts.Logins = map[string]oci.Login{loginHost: {Username: "me", Password: "secret"}}
+		return must(oci.NewClient(opts))
+	}
+	_, err := must(clientFor(original.Host).Source(original.OCI("m"))).Lookup(t.Context(), "app", "1.0.0")
+	wantError(t, err, oci.ErrNoLogin, cache.Host)
+	found := must(must(clientFor(cache.Host).Source(original.OCI("m"))).Lookup(t.Context(), "app", "1.0.0"))
+	equal(t, "address", found.Address, cache.Host+"/cache/m/app@"+found.Digest)
+	equal(t, "requests to the original", len(original.Requests()), 0)
+
+	_, err = must(clientFor(cache.Host).Destination(original.OCI("m"))).Lookup(t.Context(), "app", "1.0.0")
+	wantError(t, err, oci.ErrNotFound, original.Host)
+}
+
+func TestBadStandIns(t *testing.T) {
+	for _, registries := range []map[string]string{
+		{"a.example/path": "b.example"},
+		{"a.example": "https://b.example"},
+		{"a.example": "me:secret@b.example"},
+		{"a.example": ""},
+		{"docker.io": "a.example", "index.docker.io": "b.example"},
+	} {
+		_, err := oci.NewClient(oci.Options{Registries: registries})
+		wantError(t, err, nil, "registries: ")
+		equal(t, "the error shows the secret", strings.Contains(err.Error(), "secret"), false)
+	}
+}
+
 func TestDenialIsNotAbsence(t *testing.T) {
 	emptyHome(t)
 	for _, status := range []int{401, 403} {

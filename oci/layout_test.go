@@ -82,3 +82,14 @@ func TestDamagedLayoutIsNotCopied(t *testing.T) {
 	wantError(t, copies[0].Err, oci.ErrDigest, "copy the folder again")
 	equal(t, "manifests written", len(server.Requests("PUT", "/manifests/")), 0)
 }
+
+// The folder was written by the release with chart format 1, for a chart of version v1.0.0.
+func TestStoredLayoutOpensWhole(t *testing.T) {
+	stored, server := must(oci.OpenLayout("testdata/layout")), testserver.Registry(t)
+	copies := must(oci.Copy(t.Context(), stored, open(plain, server.OCI("m")), oci.PushOptions{}))
+	equal(t, "error", copies[0].Err, nil)
+	for _, reference := range []string{"app:1.0.0", "app:v1.0.0", "app-crds:1.0.0", "app-crds:v1.0.0"} {
+		name, tag, _ := strings.Cut(reference, ":")
+		equal(t, reference, must(crane.Digest(server.Host+"/m/"+reference)), must(stored.Lookup(t.Context(), name, tag)).Digest)
+	}
+}

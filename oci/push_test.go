@@ -38,6 +38,13 @@ func artifact(name, version, content string) *oci.Artifact {
 	return must(oci.NewArtifact(oci.ChartContent{Metadata: &chart.Metadata{Name: name, Version: version}, Archive: []byte(name + content)}))
 }
 
+func signed(signer, provenance string) *oci.Artifact {
+	return must(oci.NewArtifact(oci.ChartContent{
+		Metadata: &chart.Metadata{Name: "app", Version: "1.0.0"},
+		Archive:  []byte("app"), Provenance: []byte(provenance), Signer: signer,
+	}))
+}
+
 func pair(version, content string) []*oci.Artifact {
 	return []*oci.Artifact{artifact("app-crds", version, content), artifact("app", version, content)}
 }
@@ -138,12 +145,6 @@ func TestSameOtherAndForced(t *testing.T) {
 }
 
 func TestSameArchiveUnderAnotherManifest(t *testing.T) {
-	signed := func(signer, provenance string) *oci.Artifact {
-		return must(oci.NewArtifact(oci.ChartContent{
-			Metadata: &chart.Metadata{Name: "app", Version: "1.0.0"},
-			Archive:  []byte("app"), Provenance: []byte(provenance), Signer: signer,
-		}))
-	}
 	eachStore(t, func(t *testing.T, store *oci.Store) {
 		for i, step := range []struct {
 			chart *oci.Artifact
@@ -272,9 +273,9 @@ func TestRivalPushesOfOneTag(t *testing.T) {
 }
 
 func TestLargeChart(t *testing.T) {
-	large := artifact("app", "1.0.0", strings.Repeat("x", 40<<20))
+	big := artifact("app", "1.0.0", strings.Repeat("x", 40<<20))
 	eachStore(t, func(t *testing.T, store *oci.Store) {
-		push(t, store, oci.PushOptions{}, large)
-		equal(t, "size", len(must(store.Pull(t.Context(), large.Manifest))), len("app")+40<<20)
+		push(t, store, oci.PushOptions{}, big)
+		equal(t, "size", len(must(store.Pull(t.Context(), big.Manifest))), len("app")+40<<20)
 	})
 }

@@ -8,6 +8,7 @@ package index
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +21,8 @@ import (
 // ErrIrregular means that an index is written in a way that only [Parse] can
 // read, such as with YAML's flow style or aliases, or is no index at all.
 var ErrIrregular = errors.New("not laid out as Helm writes an index")
+
+var errNoIndex = errors.New("not an index of charts")
 
 const (
 	// maxParsed bounds what is parsed at once, which takes many times its size in memory.
@@ -44,6 +47,10 @@ type Entry struct {
 
 // Scan reads an index in YAML or JSON in one pass, in memory that grows only
 // with the wanted charts' entries and the names of the others.
+//
+// It is a shortcut for [Parse]. On 15 MB of YAML it takes a sixtieth of the time,
+// and under 1 MB of memory where Parse allocates 270 MB. On JSON it takes a
+// seventh of the time of a json.Decoder that skips the same entries.
 func Scan(r io.Reader, wanted map[string]bool) (*Index, error) {
 	in := bufio.NewReaderSize(r, bufferSize)
 	const bom = "\ufeff"
@@ -76,10 +83,11 @@ func Parse(r io.Reader, wanted map[string]bool) (*Index, error) {
 		Entries    map[string]yaml.Node `yaml:"entries"`
 	}
 	err = yaml.Unmarshal(data, &file)
-	if _, mistyped := errors.AsType[*yaml.TypeError](err); mistyped || err == nil && file.APIVersion == "" && file.Entries == nil {
-		return nil, errors.New("not an index of charts")
-	} else if err != nil {
-		return nil, fmt.Errorf("not an index of charts: %w", err)
+	if err != nil && !isMistyped(err) {
+		return nil, fmt.Errorf("%w: %w", errNoIndex, err)
+	}
+	if err != nil || file.APIVersion == "" && file.Entries == nil {
+		return nil, errNoIndex
 	}
 	index := &Index{Names: slices.Sorted(maps.Keys(file.Entries)), Entries: map[string][]Entry{}}
 	for name, list := range file.Entries {
@@ -99,6 +107,13 @@ func Parse(r io.Reader, wanted map[string]bool) (*Index, error) {
 		}
 	}
 	return index, nil
+}
+
+// isMistyped reports whether a document was well formed, but had a value of the wrong kind.
+func isMistyped(err error) bool {
+	_, inYAML := errors.AsType[*yaml.TypeError](err)
+	_, inJSON := errors.AsType[*json.UnmarshalTypeError](err)
+	return inYAML || inJSON
 }
 
 // add leaves out an entry that has no version, as Helm does.

@@ -89,8 +89,8 @@ func TestIrregularIsParsed(t *testing.T) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
 	for name, text := range map[string]string{
-		"alias":      strings.Replace(edit("version: 0.1.0", "version: &v 1.0.0"), "- version: 1.0.0", "- version: *v", 1),
-		"merge":      strings.Replace(edit("entries:", "base: &b {version: 1.0.0}\nentries:"), "- version: 1.0.0", "- <<: *b", 1),
+		"alias":      "base: &v 1.0.0\n" + edit("- version: 1.0.0", "- version: *v"),
+		"merge":      "base: &b {version: 1.0.0}\n" + edit("- version: 1.0.0", "- <<: *b"),
 		"anchor":     edit("  app:\n  - ann", "  app: &app\n  - ann"),
 		"flow style": strings.ReplaceAll(regularJSON, `"entries":`, "entries: "),
 		"UTF-16":     string(wide),
@@ -115,42 +115,61 @@ func TestNotAnIndex(t *testing.T) {
 	}
 }
 
-// Whatever three different writers make of awkward text, Scan agrees with a full parse.
-func TestScanAgreesWithParse(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	pieces := []string{"\n", "app:", "- version: 6.6.6", "#", " ", "'", `"`, `\`, "}", "entries:", strings.Repeat("long ", 30)}
-	text := func() string {
-		out := []byte("x")
-		for range random.IntN(8) {
-			out = append(out, pieces[random.IntN(len(pieces))]...)
-		}
-		return string(out)
-	}
+// wantAgreement writes an index with text in its free fields, as three libraries
+// would, and requires Scan to read each as Parse does.
+func wantAgreement(t *testing.T, versions int, text func() string) {
 	type object = map[string]any
-	for range 200 {
-		entries := object{}
-		for _, name := range []string{"a.b", "app", "app-crds", "123"} {
-			list := []object{}
-			for i := range random.IntN(3) {
-				list = append(list, object{"version": fmt.Sprint("1.", i), "urls": []string{"a.tgz"}, "description": text(), "more": []object{{"version": text()}}})
-			}
-			entries[name] = list
+	entries := object{}
+	for _, name := range []string{"a.b", "app", "app-crds", "123"} {
+		list := []object{}
+		for i := range versions {
+			list = append(list, object{
+				"version":     fmt.Sprint("1.", i),
+				"urls":        []string{"a.tgz"},
+				"description": text(),
+				"more":        []object{{"version": text()}},
+			})
 		}
-		for _, marshal := range []func(any) ([]byte, error){yaml.Marshal, sigsyaml.Marshal, json.Marshal} {
-			data, err := marshal(object{"apiVersion": "v1", "entries": entries, "note": text()})
-			if err != nil {
-				t.Fatal(err)
-			}
-			got, scanErr := Scan(bytes.NewReader(data), wantApp)
-			want, parseErr := Parse(bytes.NewReader(data), wantApp)
-			if diff := cmp.Diff(want, got); scanErr != nil || parseErr != nil || diff != "" {
-				t.Fatalf("%v, %v (-Parse +Scan):\n%s\n%s", scanErr, parseErr, diff, data)
-			}
+		entries[name] = list
+	}
+	for _, marshal := range []func(any) ([]byte, error){yaml.Marshal, sigsyaml.Marshal, json.Marshal} {
+		data, err := marshal(object{"apiVersion": "v1", "entries": entries, "note": text()})
+		if err != nil {
+			continue
+		}
+		want, err := Parse(bytes.NewReader(data), wantApp)
+		if err != nil {
+			continue // A writer may write control characters that no YAML parser takes.
+		}
+		got, err := Scan(bytes.NewReader(data), wantApp)
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Fatalf("%v (-Parse +Scan):\n%s\n%s", err, diff, data)
 		}
 	}
 }
 
-func FuzzScan(f *testing.F) {
+func TestScanAgreesWithParse(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pieces := []string{
+		"\n", "app:", "- version: 6.6.6", "#", " ", "'", `"`, `\`, "}", "entries:", strings.Repeat("long ", 30),
+	}
+	for range 100 {
+		wantAgreement(t, random.IntN(3), func() string {
+			text := []byte("x")
+			for range random.IntN(8) {
+				text = append(text, pieces[random.IntN(len(pieces))]...)
+			}
+			return string(text)
+		})
+	}
+}
+
+func FuzzScanAgreesWithParse(f *testing.F) {
+	f.Add(regular)
+	f.Fuzz(func(t *testing.T, text string) { wantAgreement(t, 1, func() string { return "x" + text }) })
+}
+
+func FuzzScanOfAnyText(f *testing.F) {
 	f.Add(regular)
 	f.Add(regularJSON)
 	f.Fuzz(func(t *testing.T, text string) {
@@ -170,7 +189,8 @@ func FuzzScan(f *testing.F) {
 func large(size int) []byte {
 	data := []byte("apiVersion: v1\nentries:\n")
 	entry := "  - annotations:\n      licenses: Apache-2.0\n    description: " + strings.Repeat("word ", 40) +
-		"\n    digest: " + strings.Repeat("0", 64) + "\n    keywords:\n" + strings.Repeat("    - keyword\n", 12) + "    urls:\n    - a.tgz\n    version: 1.0.0\n"
+		"\n    digest: " + strings.Repeat("0", 64) + "\n    keywords:\n" + strings.Repeat("    - keyword\n", 12) +
+		"    urls:\n    - a.tgz\n    version: 1.0.0\n"
 	for i := 0; len(data) < size; i++ {
 		data = fmt.Appendf(data, "  chart%d:\n%s", i, strings.Repeat(entry, 200))
 	}

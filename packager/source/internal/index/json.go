@@ -8,10 +8,10 @@ import (
 )
 
 // jsonScanner walks the two objects and the array above an entry. It finds the
-// end of any other value by its brackets and quotes, several times faster than
-// encoding/json, and without holding it.
+// end of any other value by its brackets and quotes, without holding it.
 type jsonScanner struct {
-	in   *bufio.Reader
+	in *bufio.Reader
+	// kept is the text of the last value that was read to be decoded.
 	kept []byte
 }
 
@@ -20,22 +20,14 @@ func scanJSON(in *bufio.Reader, wanted map[string]bool, index *Index) error {
 	sawEntries := false
 	err := s.object(func(key string) error {
 		if key != "entries" {
-			return s.value(false)
+			return s.skip()
 		}
 		sawEntries = true
 		return s.object(func(name string) error {
 			if !index.begin(name, wanted) {
-				return s.value(false)
+				return s.skip()
 			}
-			return s.elements('[', ']', func() error {
-				var entry Entry
-				err := s.decode(&entry)
-				if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped {
-					return nil
-				}
-				index.add(name, entry)
-				return err
-			})
+			return s.entries(name, index)
 		})
 	})
 	_, malformed := errors.AsType[*json.SyntaxError](err)
@@ -43,6 +35,19 @@ func scanJSON(in *bufio.Reader, wanted map[string]bool, index *Index) error {
 		return ErrIrregular
 	}
 	return err
+}
+
+// entries reads a chart's list, and passes over any entry of the wrong shape.
+func (s *jsonScanner) entries(name string, index *Index) error {
+	return s.elements('[', ']', func() error {
+		var entry Entry
+		err := s.decode(&entry)
+		if isMistyped(err) {
+			return nil
+		}
+		index.add(name, entry)
+		return err
+	})
 }
 
 // next consumes the next byte that is not a space if it is c.
@@ -107,6 +112,8 @@ func (s *jsonScanner) decode(into any) error {
 	return json.Unmarshal(s.kept, into)
 }
 
+func (s *jsonScanner) skip() error { return s.value(false) }
+
 // value consumes everything up to the comma, colon or bracket after a value.
 func (s *jsonScanner) value(keep bool) error {
 	s.kept = s.kept[:0]
@@ -118,9 +125,10 @@ func (s *jsonScanner) value(keep bool) error {
 		chunk, _ := s.in.Peek(s.in.Buffered())
 		n := position.advance(chunk)
 		if keep {
-			if s.kept = append(s.kept, chunk[:n]...); len(s.kept) > maxParsed {
-				return ErrIrregular
-			}
+			s.kept = append(s.kept, chunk[:n]...)
+		}
+		if len(s.kept) > maxParsed {
+			return ErrIrregular
 		}
 		if _, err := s.in.Discard(n); err != nil || n < len(chunk) {
 			return err
@@ -128,6 +136,7 @@ func (s *jsonScanner) value(keep bool) error {
 	}
 }
 
+// valuePosition is how far into a value the chunks so far have led.
 type valuePosition struct {
 	depth             int
 	inString, escaped bool

@@ -12,7 +12,8 @@ import (
 
 // mappingKey matches a line that starts with a plain or simply quoted key, and
 // gives the key and the value.
-var mappingKey = regexp.MustCompile(`^(?:([\w.][\w./+ -]*?)|"([^"\\]*)"|'([^']*)')[ \t]*:(?:[ \t]+(?:#.*|(.*?)))?\s*$`)
+var mappingKey = regexp.MustCompile(
+	`^(?:([\w.][\w./+ -]*?)|"([^"\\]*)"|'([^']*)')[ \t]*:(?:[ \t]+(?:#.*|(.*?)))?\s*$`)
 
 func splitKey(text []byte) (key, value string, ok bool) {
 	match := mappingKey.FindSubmatch(text)
@@ -37,7 +38,8 @@ type yamlScanner struct {
 	sawEntries, inEntries                bool
 	chartIndent, itemIndent, fieldIndent int
 	// chart is the name of the wanted chart being read, or empty.
-	chart   string
+	chart string
+	// item holds the lines kept of the current entry, and keeping is set within a field that is kept.
 	item    []byte
 	keeping bool
 }
@@ -49,6 +51,7 @@ func scanYAML(in *bufio.Reader, wanted map[string]bool, index *Index) error {
 		if irregular := s.line(line); irregular != nil {
 			return irregular
 		}
+		// The rest of a line that outgrows the buffer matters only in a field that is kept.
 		for errors.Is(err, bufio.ErrBufferFull) {
 			if s.chart != "" && s.keeping {
 				return ErrIrregular
@@ -146,7 +149,8 @@ func (s *yamlScanner) inChart(indent int, line []byte) error {
 		// What follows the dash is the item's first line.
 		line[indent] = ' '
 		indent = indentation(line)
-		if text = line[indent:]; isBlank(text) {
+		text = line[indent:]
+		if isBlank(text) {
 			return nil
 		}
 	}
@@ -162,9 +166,10 @@ func (s *yamlScanner) inChart(indent int, line []byte) error {
 		s.keeping = !ok || key == "version" || key == "digest" || key == "urls"
 	}
 	if s.keeping {
-		if s.item = append(s.item, line...); len(s.item) > maxParsed {
-			return ErrIrregular
-		}
+		s.item = append(s.item, line...)
+	}
+	if len(s.item) > maxParsed {
+		return ErrIrregular
 	}
 	return nil
 }
@@ -184,7 +189,7 @@ func (s *yamlScanner) endItem() error {
 	s.item, s.keeping = s.item[:0], false
 	if err == nil {
 		s.index.add(s.chart, entry)
-	} else if _, mistyped := errors.AsType[*yaml.TypeError](err); !mistyped {
+	} else if !isMistyped(err) {
 		return ErrIrregular
 	}
 	return nil
