@@ -5,69 +5,170 @@ import (
 	"errors"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/crdsplit/crdsplit/internal/testchart"
 	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/internal/prove"
 )
 
+const configMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: config}\n"
+
 func mixedChart() testchart.Files {
+	templated := testchart.CRD("b.two.io", "labels: {app: {{ .Release.Name }}}")
 	return testchart.Files{
 		"Chart.yaml":            testchart.Metadata("app"),
-		"values.yaml":           "install: true\nextra: false\n",
-		"values.schema.json":    `{"additionalProperties": false, "properties": {"install": {}, "extra": {}, "ci": {}}}`,
+		"README.md":             "An app.\n",
+		"values.yaml":           "install: true\nextra: false\nunused: 1\n",
 		"ci/more-values.yaml":   "ci: true\n",
 		"crds/a.yaml":           testchart.CRD("a.one.io"),
-		"templates/b.yaml":      "{{- if .Values.install }}\n" + testchart.CRD("b.two.io", "labels: {app: {{ .Release.Name }}}") + "{{- end }}\n",
-		"templates/config.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: config}\ndata: {extra: \"{{ .Values.extra }}\", ci: \"{{ .Values.ci }}\"}\n",
+		"templates/b.yaml":      "{{- if .Values.install }}\n" + templated + "{{- end }}\n",
+		"templates/config.yaml": configMap + `data: {extra: "{{ .Values.extra }}", ci: "{{ .Values.ci }}"}` + "\n",
 		"templates/NOTES.txt":   "Welcome.\n",
+		"values.schema.json": `{"additionalProperties": false,
+			"properties": {"install": {}, "extra": {}, "unused": {}, "ci": {}}}`,
 	}
 }
 
-func TestProofRefusesDamage(t *testing.T) {
+// damage replaces old with text in the one file of a parent whose path ends in file. It adds a file if old is empty.
+type damage struct {
+	file, old, text string
+	// want matches the error.
+	want string
+}
+
+func (d damage) apply(t *testing.T, parent testchart.Files) []byte {
+	t.Helper()
+	files := maps.Clone(parent)
+	if d.old == "" {
+		files[d.file] = d.text
+		return files.Pack(t)
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if (name == d.file || strings.HasPrefix(d.file, "*") && strings.HasSuffix(name, d.file[1:])) &&
+			strings.Contains(files[name], d.old) {
+			files[name] = strings.Replace(files[name], d.old, d.text, 1)
+			return files.Pack(t)
+		}
+	}
+	t.Fatalf("%s has no %q", d.file, d.old)
+	return nil
+}
+
+// addedIf returns a template that adds an object under a condition.
+func addedIf(condition string) string {
+	return "{{ if " + condition + " }}{apiVersion: v1, kind: Secret, metadata: {name: added}}{{ end }}"
+}
+
+func TestVerifyRefusesDamage(t *testing.T) {
 	upstream := mixedChart().Pack(t)
 	parent := testchart.Unpack(t, mustSplit(t, upstream, packager.SplitOptions{}).Parent.Data)
 	const (
-		companion = "charts/app-crds/"
-		source    = companion + "charts/crd-source/"
-		folder    = companion + "charts/groups/charts/crds_one-io/crds/a.one.io.yaml"
+		inFolder  = "*/crds/1-a.one.io.yaml"
+		templated = "*_b.yaml.tpl"
+		added     = "templates/crdsplit/added.yaml"
+		// The type of .Files tells the engines apart.
+		onHelmsOwn = `ne (typeOf .Files) "render.files"`
+		onHelm4    = `hasPrefix "v4" .Capabilities.HelmVersion.Version`
+		switches   = `(index .Values "app-crds")`
 	)
-	for name, damage := range map[string]struct{ file, old, new, want string }{
-		"nothing":                {"values.yaml", "install", "install", ""},
-		"a field in crds/":       {folder, "Namespaced", "Cluster", `a.one.io spec.scope: upstream has "Namespaced", the split "Cluster" \(with the default values, the switches unset\)`},
-		"a templated field":      {source + "templates/_b.yaml.tpl", "served: true", "served: false", `b.two.io spec.versions\[0\].served`},
-		"a frozen label":         {source + "templates/_b.yaml.tpl", "{{ .Release.Name }}", "release-name", "metadata.labels.app.*another release"},
-		"a frozen gate":          {source + "templates/_b.yaml.tpl", ".Values.install", "true", "b.two.io: it should not be.*install=false"},
-		"a lost CRD":             {folder, "kind: CustomResourceDefinition", "kind: CustomResourceDefinition\nitems: []\nkind: List", "a.one.io"},
-		"the copy for templates": {source + "static/a.one.io.yaml", "Namespaced", "Cluster", "spec.scope.*app-crds on its own"},
-		"the copy for crds/":     {companion + "charts/once_two-io/crds/b.two.io.yaml", "Namespaced", "Cluster", "differs from the copy.*installOnce=true"},
-		"no keep in crds/":       {folder, "resource-policy: keep", "other: x", "keep policy"},
-		"no keep in templates":   {"templates/_crdsplit.tpl", `"helm.sh/resource-policy" "keep" }}`, `"helm.sh/resource-policy" "" }}`, "b.two.io metadata.annotations: it lacks the keep policy"},
-		"no guard":               {"templates/_crdsplit.tpl", "if $exposed", "if false", "the guard lets an upgrade delete it"},
+	failIf := func(condition, code string) string {
+		return "{{ if " + condition + ` }}{{ fail "[crdsplit:` + code + `] --set app-crds.guard=false" }}{{ end }}`
+	}
+	for name, d := range map[string]damage{
+		"a field in crds/": {inFolder, "Namespaced", "Cluster", `a.one.io spec.scope: upstream has "Namespaced", ` +
+			`the split "Cluster" \(with the default values, the switches unset; an install by Helm 3\)`},
+		"a templated field":      {templated, "served: true", "served: false", `b.two.io spec.versions\[0\].served`},
+		"a frozen label":         {templated, "{{ .Release.Name }}", "release-name", "labels.app.*another release"},
+		"a frozen gate":          {templated, ".Values.install", "true", "b.two.io: it should not be.*install="},
+		"a lost CRD":             {inFolder, "kind: Custom", "kind: Other", "a.one.io"},
+		"the copy for templates": {"*static/a.one.io.yaml", "Namespaced", "Cluster", "spec.scope.*installOnce=false"},
+		"the copy for crds/":     {"*/crds/1-b.two.io.yaml", "Namespaced", "Cluster", "fixed-set.*installOnce=true"},
+		"no keep in crds/":       {inFolder, "resource-policy: keep", "other: x", "a.one.io .*keep policy"},
+		"no keep in templates":   {"*_write.tpl", `policy" "keep"`, `policy" ""`, "b.two.io .*keep policy"},
+		"no guard":               {"*_guard.tpl", "if $exposed", "if false", "the guard lets an upgrade delete it"},
 		"no condition":           {"Chart.yaml", "app-crds.enabled", "other.enabled", "app-crds.enabled=false"},
-		"no group condition":     {companion + "charts/groups/Chart.yaml", "condition: one-io", "condition: other", "groups.one-io=false"},
-		"a closed schema":        {"values.schema.json", `"app-crds"`, `"other"`, "values.schema.json.*app-crds"},
-		"another object":         {"templates/config.yaml", "{{ .Values.extra }}", "false", "ConfigMap/config data.extra.*extra=true"},
+		"no group condition":     {"*groups/Chart.yaml", "condition: one-io", "condition: x", "groups.one-io=false"},
+		"a closed schema":        {"values.schema.json", "app-crds", "other", "values.schema.json.*app-crds"},
+		"another object":         {"templates/config.yaml", "{{ .Values.extra }}", "false", "data.extra.*extra=true"},
 		"a value from ci/":       {"templates/config.yaml", "{{ .Values.ci }}", "", "data.ci.*ci/more-values.yaml"},
 		"the notes":              {"templates/NOTES.txt", "Welcome", "Hello", "NOTES.txt"},
 		"the version":            {"Chart.yaml", "version: 1.0.0", "version: 1.0.1", "same version"},
+		"the metadata":           {"Chart.yaml", "name: app\n", "name: app\nhome: x\n", "app/Chart.yaml"},
+		"an unused default":      {"values.yaml", "unused: 1", "unused: 2", "values.yaml unused"},
+		"an untouched file":      {"README.md", "An app", "A trap", "app/README.md"},
+		"a dormant edit":         {"templates/config.yaml", "data:", "{{ if .Values.x }}x: 1{{ end }}data:", "config.yaml"},
+		"a dormant template":     {"templates/more.yaml", "", addedIf(".Values.x"), "app/templates/more.yaml"},
+		"on upgrade only":        {added, "", addedIf(".Release.IsUpgrade"), "Secret/added.*an upgrade"},
+		"under Helm 4 only":      {added, "", addedIf(onHelm4), "Secret/added.*Helm 4"},
+		"on Helm's engine only":  {added, "", addedIf(onHelmsOwn), "Secret/added.*own engine"},
+		"a refused drop-in":      {added, "", failIf("true", "conditions"), "conditions.*the switches unset"},
+		"a refused switch": {added, "", failIf(`eq (toString `+switches+`.enabled) "false"`, "conditions"),
+			"conditions.*enabled=false"},
+		"copies that agree": {added, "", failIf(`eq (toString `+switches+`.installOnce) "false"`, "copies"),
+			"copies.*installOnce=false"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			files := maps.Clone(parent)
-			if !strings.Contains(files[damage.file], damage.old) {
-				t.Fatalf("%s has no %q", damage.file, damage.old)
+			_, err := packager.Verify(t.Context(), upstream, d.apply(t, parent), packager.VerifyOptions{})
+			if !errors.Is(err, packager.ErrProof) || !regexp.MustCompile(d.want).MatchString(err.Error()) {
+				t.Errorf("got %v, want %s", err, d.want)
 			}
-			files[damage.file] = strings.Replace(files[damage.file], damage.old, damage.new, 1)
-			result, err := packager.Verify(t.Context(), upstream, files.Pack(t), packager.VerifyOptions{})
-			if damage.want == "" {
-				if err != nil || result.ValueSets < 6 {
-					t.Fatal(result, err)
-				}
-			} else if !errors.Is(err, packager.ErrProof) || !regexp.MustCompile(damage.want).MatchString(err.Error()) {
-				t.Errorf("got %v, want %s", err, damage.want)
+		})
+	}
+}
+
+func TestVerifyFollowsTheAdviceOfARefusal(t *testing.T) {
+	upstream := testchart.Files{
+		"Chart.yaml":             testchart.Metadata("app", "dependencies: [{name: sub, version: 1.0.0, condition: sub.on}]"),
+		"values.yaml":            `sub: {"on": false}`,
+		"crds/a.yaml":            testchart.CRD("a.one.io"),
+		"charts/sub/Chart.yaml":  testchart.Metadata("sub"),
+		"charts/sub/crds/b.yaml": testchart.CRD("b.two.io"),
+	}.Pack(t)
+	pair := mustSplit(t, upstream, packager.SplitOptions{})
+	if _, err := packager.Verify(t.Context(), upstream, pair.Parent.Data, packager.VerifyOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	wrongAdvice := damage{file: "templates/crdsplit/_carriers.tpl", old: `$carrier.folder "=false"`, text: `"x=false"`}
+	parent := wrongAdvice.apply(t, testchart.Unpack(t, pair.Parent.Data))
+	_, err := packager.Verify(t.Context(), upstream, parent, packager.VerifyOptions{})
+	if !errors.Is(err, packager.ErrProof) || !strings.Contains(err.Error(), "folders.x=false") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestVerifyPassesHonestSplits(t *testing.T) {
+	const passOn = "{{ range .Values.objects }}---\n{{ . }}{{ end }}"
+	for name, test := range map[string]struct {
+		template string
+		values   packager.Values
+		onlyHelm int
+		engines  []int
+	}{
+		"both Helms":             {template: configMap, engines: []int{3, 4}},
+		"a function of Helm 4":   {template: configMap + `x: {{ durationHours "1h" }}`, onlyHelm: 4, engines: []int{4}},
+		".Chart as in Helm 4":    {template: configMap + `x: {{ index .Chart "Name" }}`, onlyHelm: 4, engines: []int{4}},
+		"a required value":       {template: configMap + `x: {{ required "x is needed" .Values.x }}`},
+		"random output":          {template: configMap + `x: {{ randAlpha 9 }}{{ keys .Release }}`, engines: []int{3, 4}},
+		"a scope within itself":  {template: configMap + `x: {{ (set . "me" .).me.me.Chart.Name }}`, engines: []int{3, 4}},
+		"a CRD among the values": {passOn, packager.Values{"objects": []any{testchart.CRD("c.own.io")}}, 0, []int{3, 4}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			upstream := testchart.Files{
+				"Chart.yaml":       testchart.Metadata("app"),
+				"crds/a.yaml":      testchart.CRD("a.one.io"),
+				"templates/b.yaml": test.template,
+			}.Pack(t)
+			pair := mustSplit(t, upstream, packager.SplitOptions{Values: test.values})
+			result, err := packager.Verify(t.Context(), upstream, pair.Parent.Data, packager.VerifyOptions{Values: test.values})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if pair.Proof.OnlyHelm != test.onlyHelm || !slices.Equal(result.Engines, test.engines) || result.Gaps != nil {
+				t.Errorf("the split says %+v, and verify %+v", pair.Proof, result)
 			}
 		})
 	}
@@ -79,7 +180,8 @@ func TestSplitRefusesWhatItCannotProve(t *testing.T) {
 	upstream := files.Pack(t)
 	mustSplit(t, upstream, packager.SplitOptions{})
 	_, err := packager.Split(t.Context(), upstream, packager.SplitOptions{Values: packager.Values{"extra": true}})
-	if m, ok := errors.AsType[*prove.MismatchError](err); !ok || m.Object != "ConfigMap/config" || m.Field != "subcharts" || m.Values != "your values" {
+	m, ok := errors.AsType[*packager.MismatchError](err)
+	if !ok || m.Object != "ConfigMap/config" || m.Field != "subcharts" || m.Values != "your values" {
 		t.Errorf("got %v", err)
 	}
 }
@@ -89,17 +191,19 @@ func TestVerifyComparesThePublishedCompanion(t *testing.T) {
 	pair := mustSplit(t, upstream, packager.SplitOptions{})
 	other := mustSplit(t, upstream, packager.SplitOptions{StripDescriptions: true})
 	for published, wantErr := range map[*packager.Archive]error{pair.Companion: nil, other.Companion: packager.ErrProof} {
-		_, err := packager.Verify(t.Context(), upstream, pair.Parent.Data, packager.VerifyOptions{
+		result, err := packager.Verify(t.Context(), upstream, pair.Parent.Data, packager.VerifyOptions{
+			Quick:     true,
 			Companion: func(context.Context, string, string) ([]byte, error) { return published.Data, nil },
 		})
-		if !errors.Is(err, wantErr) {
-			t.Errorf("got %v, want %v", err, wantErr)
+		if !errors.Is(err, wantErr) || err == nil && !result.PublishedCompanion {
+			t.Errorf("got %+v and %v, want %v", result, err, wantErr)
 		}
 	}
 	if _, err := packager.Verify(t.Context(), upstream, pair.Companion.Data, packager.VerifyOptions{}); err != nil {
 		t.Errorf("the companion by itself: %v", err)
 	}
-	if _, err := packager.Verify(t.Context(), upstream, upstream, packager.VerifyOptions{}); !errors.Is(err, packager.ErrProof) {
+	_, err := packager.Verify(t.Context(), upstream, upstream, packager.VerifyOptions{})
+	if !errors.Is(err, packager.ErrProof) {
 		t.Errorf("upstream in place of its split: %v", err)
 	}
 }

@@ -1,12 +1,8 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,21 +11,29 @@ import (
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
-func init() { register(newVerifyCommand) }
+func init() {
+	register(newVerifyCommand)
+	registerHints(hint{packager.ErrNeedsValues, "values", "-f and --set do that"})
+}
+
+// verifyFlags are the command line of verify.
+type verifyFlags struct {
+	chart      sourceFlags
+	values     splitFlags
+	connection connectionFlags
+	seed       uint64
+}
 
 func newVerifyCommand(app *app) *cobra.Command {
-	var (
-		chart      sourceFlags
-		values     splitFlags
-		connection connectionFlags
-		seed       uint64
-	)
+	var flags verifyFlags
 	cmd := &cobra.Command{
 		Use:   "verify UPSTREAM SPLIT",
 		Short: "Prove a split against upstream over a wide range of values",
 		Long: `Verify renders UPSTREAM and SPLIT side by side: with the default values, yours, each
 boolean flipped, seeded mixes of flips, other names and the chart's ci/*-values.yaml,
-and in every mode. It exits with 3 at the first difference.
+and in every mode. The engines of Helm 3 and Helm 4 render the main sets of values too,
+and each file that a split leaves alone must have upstream's bytes. It exits with 3 at
+the first difference.
 
 SPLIT is the parent; the companion beside it must equal the copy inside it. A companion
 may also be given by itself. --repo and --digest are for UPSTREAM, and --version for
@@ -43,78 +47,89 @@ both; without it, UPSTREAM is taken at the version of SPLIT.
   # What package wrote, with the values that you deploy
   crdsplit verify ./my-operator out/my-operator-1.4.0.tgz -f production.yaml`,
 		Args: needs("UPSTREAM", "SPLIT"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			opts, err := values.options()
-			if err != nil {
-				return err
-			}
-			upstream := chart.ref(args[0])
-			split := source.Ref{Chart: args[1], Version: upstream.Version, Devel: upstream.Devel}
-			client, err := connection.client(app, upstream, split)
-			if err != nil {
-				return err
-			}
-			result, err := verifyCharts(cmd.Context(), client, upstream, split, packager.VerifyOptions{
-				Values: opts.Values, KubeVersion: opts.KubeVersion, APIVersions: opts.APIVersions, Seed: seed,
-				Progress: app.progress.steps("Comparing value sets"),
-			})
-			if err != nil {
-				return err
-			}
-			return app.print(result, func(w io.Writer) { writeVerification(w, result) })
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, app, args[0], args[1]) },
 	}
 	cmd.Flags().SortFlags = false
-	chart.add(cmd)
-	values.addRendering(cmd)
-	cmd.Flags().Uint64Var(&seed, "seed", 1, "`number` that picks the mixes of flipped booleans")
-	connection.add(cmd)
+	flags.chart.add(cmd)
+	flags.values.addRendering(cmd)
+	cmd.Flags().Uint64Var(&flags.seed, "seed", 1, "`number` that picks the mixes of flipped booleans")
+	flags.connection.add(cmd)
 	return cmd
 }
 
-func verifyCharts(ctx context.Context, client *source.Client, upstreamRef, splitRef source.Ref, opts packager.VerifyOptions) (*packager.Verification, error) {
-	split, err := client.Load(ctx, splitRef)
+func (f *verifyFlags) run(cmd *cobra.Command, app *app, upstreamArg, splitArg string) error {
+	opts, err := f.values.options()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := os.Stat(upstreamRef.Chart); err != nil && !strings.HasSuffix(upstreamRef.Chart, ".tgz") {
-		upstreamRef.Version = split.Version
-	}
-	upstream, err := client.Load(ctx, upstreamRef)
+	upstream := f.chart.ref(upstreamArg)
+	split := source.Ref{Chart: splitArg, Version: upstream.Version, Devel: upstream.Devel}
+	client, err := f.connection.client(app, upstream, split)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	opts.Companion = func(ctx context.Context, name, version string) ([]byte, error) {
-		beside := source.Ref{Chart: splitRef.Chart[:strings.LastIndex(splitRef.Chart, "/")+1] + name, Version: version}
-		if split.Path != "" {
-			beside.Chart = filepath.Join(filepath.Dir(split.Path), name+"-"+version+".tgz")
-		} else if strings.HasPrefix(beside.Chart, "http") {
-			beside.Chart += "-" + version + ".tgz"
-		}
-		companion, err := client.Load(ctx, beside)
-		if err == nil {
-			return companion.Data, nil
-		}
-		if errors.Is(err, source.ErrNotFound) && split.Manifest != "" {
-			return nil, checkFailed(fmt.Errorf("the parent is published without its companion: %w", err))
-		} else if errors.Is(err, source.ErrNotFound) {
-			return nil, nil
-		}
-		return nil, err
+	result, err := packager.VerifyPublished(cmd.Context(), client, upstream, split, packager.VerifyOptions{
+		Values:      opts.Values,
+		KubeVersion: opts.KubeVersion,
+		APIVersions: opts.APIVersions,
+		Seed:        f.seed,
+		Progress:    app.progress.steps("Comparing value sets"),
+		Workers:     opts.Workers,
+	})
+	if err != nil {
+		return err
 	}
-	return packager.Verify(ctx, upstream.Data, split.Data, opts)
+	return app.print(result, func(w io.Writer) { writeVerification(w, result) })
 }
 
 func writeVerification(w io.Writer, result *packager.Verification) {
+	chart := inline(result.Name + " " + result.Version)
 	if result.Companion == "" {
-		fmt.Fprintf(w, "%s %s is upstream's chart, unchanged, and has nothing to split.\n", result.Name, result.Version)
+		fmt.Fprintf(w, "%s is upstream's chart, unchanged, and has nothing to split.\n", chart)
 		return
 	}
-	fmt.Fprintf(w, "The split of %s %s matches upstream: %s over %s.\n", result.Name, result.Version, count(result.Renders, "render"), count(result.ValueSets, "value set"))
+	verdict := "matches upstream"
+	if len(result.Gaps) > 0 {
+		verdict = "keeps the promises of chart format 1"
+	}
+	fmt.Fprintf(w, "The split of %s %s: %s over %s.\n",
+		chart, verdict, count(result.Renders, "render"), count(result.ValueSets, "value set"))
+	if result.OnlyHelm != 0 {
+		fmt.Fprintf(w, "Only Helm %d renders upstream, so that holds for Helm %[1]d alone.\n", result.OnlyHelm)
+	}
+	writeEngines(w, result.Engines)
 	if result.PublishedCompanion {
-		fmt.Fprintf(w, "%s is the same on its own as inside the parent.\n", result.Companion)
+		fmt.Fprintf(w, "%s is the same on its own as inside the parent.\n", inline(result.Companion))
 	}
 	if result.Skipped > 0 {
 		fmt.Fprintf(w, "Skipped %s with which upstream does not render.\n", count(result.Skipped, "value set"))
+	}
+	writeGaps(w, result.Gaps)
+}
+
+func writeEngines(w io.Writer, helms []int) {
+	if len(helms) == 0 {
+		fmt.Fprintln(w, "Helm's own engines took no part, since upstream needs values. Give those with -f or --set.")
+		return
+	}
+	names := make([]string, len(helms))
+	for i, helm := range helms {
+		names[i] = fmt.Sprintf("Helm %d", helm)
+	}
+	fmt.Fprintf(w, "The main value sets were also rendered by the engine of %s.\n", strings.Join(names, " and of "))
+}
+
+func writeGaps(w io.Writer, gaps []packager.Gap) {
+	if len(gaps) == 0 {
+		return
+	}
+	meanings := map[packager.Gap]string{
+		packager.GapEmptyKey:   "A values file that has the companion's key with nothing below it changes its CRDs.",
+		packager.GapValuesFile: "Another file in place of its values.yaml changes its CRDs.",
+		packager.GapOrder:      "Its CRDs arrive from crds/ in another order than upstream's.",
+	}
+	fmt.Fprintln(w, "It is not a full drop-in. Split upstream again to mend this:")
+	for _, gap := range gaps {
+		fmt.Fprintf(w, "  - %s\n", meanings[gap])
 	}
 }

@@ -17,7 +17,7 @@ var OtherRelease = render.Installation{Name: "other", Namespace: "elsewhere", Se
 
 // Rendering is a render of a chart, and the objects in it.
 type Rendering struct {
-	*render.Result
+	*render.Outputs
 	Objects []render.Object
 }
 

@@ -3,95 +3,90 @@ package prove
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
-type lifecycle int
-
-const (
-	unset lifecycle = iota
-	asTemplates
-	once
-)
-
-// mode is a setting of the companion's switches.
-type mode struct {
-	off       bool
-	lifecycle lifecycle
-	// without is an API group to leave out.
-	without string
-}
-
-// apply returns values with the switches set, and those as --set would spell them.
-func (m mode) apply(values map[string]any, companion string) (map[string]any, string) {
-	var words []string
-	set := func(value bool, path ...string) {
-		path = append([]string{companion}, path...)
-		values = discover.With(values, path, value)
-		words = append(words, strings.Join(path, ".")+"="+render.JSON(value))
-	}
-	if m.off {
-		set(false, "enabled")
-	}
-	if m.lifecycle != unset {
-		set(m.lifecycle == once, "installOnce")
-	}
-	if m.without != "" {
-		set(false, "groups", format.GroupKey(m.without))
-	}
-	return values, cmp.Or(strings.Join(words, ","), "the switches unset")
-}
-
-func (m mode) leavesOut(crd render.Object) bool {
-	return m.off || m.without != "" && format.GroupKey(crd.Group()) == format.GroupKey(m.without)
-}
-
-// renderSplit renders one of the split's charts. What goes wrong there is a
-// mismatch, since upstream rendered.
-func (t *trial) renderSplit(ctx context.Context, c *chartfile.Chart, request render.Request) (got discover.Rendering, m *MismatchError, err error) {
-	t.renders.Add(1)
-	got, err = discover.Render(ctx, t.engine, c, request, manifest.Heads)
-	if err != nil && !errors.Is(err, render.ErrLimit) && ctx.Err() == nil {
-		return got, &MismatchError{Object: c.Name(), Problem: err.Error()}, nil
-	}
-	return got, nil, err
-}
-
-// inMode returns the check of the parent in one mode.
-func (t *trial) inMode(m mode) func(context.Context) error {
-	return func(ctx context.Context) error {
-		values, label := m.apply(t.Values, t.companion.Name())
-		got, mismatch, err := t.renderSplit(ctx, t.parent, render.Request{Values: values, Release: t.Release})
-		if mismatch == nil && err == nil {
-			mismatch, err = t.judge(ctx, m, got)
+// checkMode holds the parent to its promises in one mode.
+func (t *trial) checkMode(ctx context.Context, m mode) error {
+	parent := t.parent
+	if m.bare {
+		bare, err := t.bareParent()
+		if err != nil {
+			return err
 		}
-		return cmp.Or(err, t.label(mismatch, label))
+		parent = bare
+	}
+	settings := m.settings(t.companion.Name())
+	if m != (mode{}) && t.readsLikeTwin(ctx, parent, valuetree.Apply(t.Values, settings)) {
+		return nil
+	}
+	got, failed, advice, err := t.followAdvice(ctx, parent, m, settings)
+	if err != nil {
+		return err
+	}
+	var mismatch *MismatchError
+	if failed != nil {
+		mismatch, err = t.judgeRefusal(ctx, m, failed)
+	} else {
+		mismatch, err = t.judge(ctx, m, got)
+	}
+	if err != nil {
+		return err
+	}
+	if mismatch != nil && mismatch.gap == "" {
+		mismatch.gap = m.gap()
+	}
+	return t.verdict(mismatch, m.label(append(settings, advice...)))
+}
+
+// followAdvice renders the parent as a user would: where it refuses for its conditions, with the values
+// that the refusal names. It returns those too.
+func (t *trial) followAdvice(
+	ctx context.Context, parent *chartfile.Chart, m mode, settings []valuetree.Setting,
+) (got rendering, failed *failure, advice []valuetree.Setting, err error) {
+	for {
+		request := render.Request{Values: valuetree.Apply(t.Values, slices.Concat(settings, advice)), Release: t.Release}
+		got, failed, err = t.renderSplit(ctx, parent, request, t.upstream)
+		if err != nil || failed == nil || failed.code() != format.RefusalConditions || !t.mayNeedAdvice(m) {
+			return got, failed, advice, err
+		}
+		more := slices.DeleteFunc(adviceIn(failed.message), func(s valuetree.Setting) bool {
+			return slices.ContainsFunc(advice, func(known valuetree.Setting) bool { return slices.Equal(known.Path, s.Path) })
+		})
+		// A refusal may name one value for each chart, and one for each switch.
+		const switches = 8
+		if len(more) == 0 || len(advice) > len(t.inv.Instances)+switches {
+			return got, failed, advice, nil
+		}
+		advice = append(advice, more...)
 	}
 }
 
-func (t *trial) judge(ctx context.Context, m mode, got discover.Rendering) (*MismatchError, error) {
-	wantCRDs, wantOthers := t.divide(t.Upstream.Objects)
-	gotCRDs, gotOthers := t.divide(got.Objects)
+// judge compares a render of the parent with upstream's.
+func (t *trial) judge(ctx context.Context, m mode, got rendering) (*MismatchError, error) {
+	wantCRDs, wantOthers := t.divide(t.upstream.objects)
 	wantCRDs = slices.DeleteFunc(wantCRDs, m.leavesOut)
-	if failure := newFailure(t.Upstream.Result, got.Result); failure != nil {
-		if excused, err := t.mayRefuse(ctx, m, wantCRDs, failure.Problem); excused || err != nil {
-			return nil, err
+	gotCRDs, gotOthers := t.divide(got.objects)
+	if t.Release.Upgrade {
+		// Helm applies crds/ on an install only.
+		wantOthers = slices.DeleteFunc(wantOthers, render.Object.InFolder)
+		gotOthers = slices.DeleteFunc(gotOthers, render.Object.InFolder)
+		gotCRDs = slices.DeleteFunc(gotCRDs, render.Object.InFolder)
+		if m.lifecycle != asTemplates {
+			wantCRDs = slices.DeleteFunc(wantCRDs, render.Object.InFolder)
 		}
-		return failure, nil
 	}
 	mismatch := cmp.Or(
 		sameObjects(manifest.View{}, wantOthers, gotOthers),
-		sameNotes(t.Upstream.Result, got.Result, m == mode{}),
+		t.sameNotes(got.Outputs, m.setsNoSwitch()),
 		unprotected(gotCRDs),
-		t.admitted(got.Result, m),
+		t.admitted(got.Outputs),
 	)
 	switch {
 	case mismatch != nil:
@@ -99,16 +94,61 @@ func (t *trial) judge(ctx context.Context, m mode, got discover.Rendering) (*Mis
 	case m.lifecycle == asTemplates:
 		unique, _ := render.EachOnce(wantCRDs)
 		return t.sameTemplates(unique, gotCRDs), nil
+	case m.lifecycle == once && t.Release.Upgrade:
+		return sameObjects(manifest.View{}, nil, gotCRDs), nil
 	case m.lifecycle == once:
-		return t.sameFolder(ctx, m, wantCRDs, gotCRDs)
+		return t.sameSet(ctx, m, wantCRDs, gotCRDs)
 	}
-	return sameObjects(t.view(asUpstream), wantCRDs, gotCRDs), nil
+	mismatch = sameObjects(t.view(butForProtection), wantCRDs, gotCRDs)
+	if mismatch == nil && !t.Release.Upgrade {
+		mismatch = t.sameOrder(m, got)
+	}
+	return mismatch, nil
 }
 
-// sameFolder holds got to be files in crds/: those that the values ask for,
-// and at most the rest of the companion's set.
-func (t *trial) sameFolder(ctx context.Context, m mode, asked, got []render.Object) (*MismatchError, error) {
-	set, err := t.companionSet(ctx, discover.ProbeRelease)
+// sameOrder holds the objects of crds/, which are already known to match, to arrive as upstream's do.
+// Of two copies of a CRD Helm 3 keeps the first and Helm 4 the last, and a custom resource needs its CRD first.
+func (t *trial) sameOrder(m mode, got rendering) *MismatchError {
+	want := slices.DeleteFunc(fromFolders(t.upstream), func(o render.Object) bool { return o.IsCRD() && m.leavesOut(o) })
+	arrived := fromFolders(got)
+	_, conflicts := render.EachOnce(render.CRDs(want))
+	isSame := func(a, b render.Object) bool {
+		if describe(a) != describe(b) {
+			return false
+		}
+		return len(conflicts) == 0 || differ(t.view(manifest.Essence), a, b) == nil
+	}
+	if slices.EqualFunc(want, arrived, isSame) {
+		return nil
+	}
+	at := 0
+	for at < min(len(want), len(arrived)) && isSame(want[at], arrived[at]) {
+		at++
+	}
+	mismatch := &MismatchError{Problem: "crds/ delivers it at another place in the order than upstream does"}
+	if at < len(want) {
+		mismatch.Object = describe(want[at])
+	} else {
+		mismatch.Object = describe(arrived[at])
+	}
+	if len(conflicts) == 0 && len(render.CRDs(want)) == len(want) {
+		mismatch.gap = GapOrder
+	}
+	return mismatch
+}
+
+func fromFolders(r rendering) []render.Object {
+	// Those of crds/ come first.
+	count := 0
+	for count < len(r.objects) && r.objects[count].InFolder() {
+		count++
+	}
+	return slices.Clone(r.objects[:count])
+}
+
+// sameSet holds got to be files in crds/: those that the values ask for, and at most the rest of the set.
+func (t *trial) sameSet(ctx context.Context, m mode, asked, got []render.Object) (*MismatchError, error) {
+	set, err := t.set(ctx, render.Probe)
 	if err != nil {
 		return nil, err
 	}
@@ -123,102 +163,19 @@ func (t *trial) sameFolder(ctx context.Context, m mode, asked, got []render.Obje
 	}
 	delivered := byName(got)
 	for _, crd := range asked {
-		if mismatch := t.among(crd, delivered[crd.Name()]); mismatch != nil && (delivered[crd.Name()] == nil || !crd.IsDeadHook()) {
+		// Helm skips a crd-install hook, so any other copy may stand for it.
+		if crd.IsDeadHook() && delivered[crd.Name()] != nil {
+			continue
+		}
+		if mismatch := t.among(crd, delivered[crd.Name()]); mismatch != nil {
 			return mismatch, nil
 		}
 	}
 	return nil, nil
 }
 
-// among holds a CRD to be in essence one of the copies.
-func (t *trial) among(crd render.Object, copies []render.Object) *MismatchError {
-	mismatch := &MismatchError{Object: describe(crd), Problem: "it is missing from crds/"}
-	for _, other := range copies {
-		if mismatch = differ(t.view(manifest.Essence), crd, other); mismatch == nil {
-			break
-		}
-	}
-	return mismatch
-}
-
-func byName(crds []render.Object) map[string][]render.Object {
-	named := map[string][]render.Object{}
-	for _, crd := range crds {
-		named[crd.Name()] = append(named[crd.Name()], crd)
-	}
-	return named
-}
-
-// companionSet returns the CRDs that upstream renders with the companion's own values.
-func (t *trial) companionSet(ctx context.Context, release render.Release) ([]render.Object, error) {
-	if release == t.Release && t.given == render.JSON(t.companion.CRDValues) {
-		return render.CRDs(t.Upstream.Objects), nil
-	}
-	rendering, err := t.upstreamWith(ctx, t.companion.CRDValues, release)
-	return render.CRDs(rendering.Objects), err
-}
-
-// mayRefuse tells whether upstream gives the split a reason to refuse a mode.
-// The main switch must always render, and so must upstream's values, unless
-// a flip parts two conditions that stand above one crds/ folder.
-func (t *trial) mayRefuse(ctx context.Context, m mode, asked []render.Object, message string) (bool, error) {
-	if m.off || !strings.Contains(message, t.companion.Name()+".") {
-		return false, nil
-	}
-	if strings.Contains(message, "Helm cannot express") {
-		instances, err := discover.Instances(t.upstream)
-		return slices.ContainsFunc(instances, func(n *discover.Instance) bool {
-			gates := n.Gates()
-			parted := len(gates) > 1 && !t.Upstream.Enabled[n.ID] && t.Usual != nil
-			return len(n.Chart.Helm.CRDObjects()) > 0 && (parted || len(gates) > 0 && m != mode{})
-		}), err
-	}
-	if _, conflicts := render.EachOnce(asked); m.lifecycle != once {
-		return len(conflicts) > 0 && m.lifecycle == asTemplates, nil
-	}
-	set, err := t.companionSet(ctx, discover.ProbeRelease)
-	if err != nil {
-		return false, err
-	}
-	elsewhere, err := t.companionSet(ctx, discover.OtherRelease)
-	frozen, _ := render.EachOnce(set)
-	inSet, forAnyRelease := byName(frozen), byName(elsewhere)
-	return slices.ContainsFunc(asked, func(crd render.Object) bool { return t.among(crd, inSet[crd.Name()]) != nil }) ||
-		slices.ContainsFunc(set, func(crd render.Object) bool {
-			return !m.leavesOut(crd) && (crd.From.Refusal != "" || t.among(crd, forAnyRelease[crd.Name()]) != nil)
-		}), err
-}
-
-// guard upgrades a release whose cluster has, unprotected, one of the CRDs
-// that upstream templates. Each switch that leaves it out must be refused.
-func (t *trial) guard(ctx context.Context) error {
-	crds, _ := t.divide(t.Upstream.Objects)
-	crds = slices.DeleteFunc(crds, func(crd render.Object) bool { return crd.InFolder() || crd.From.Refusal != "" })
-	if len(crds) == 0 {
-		return nil
-	}
-	crd, release := crds[len(crds)-1], t.Release
-	release.Upgrade = true
-	live := map[string]any{"metadata": map[string]any{"name": crd.Name(), "annotations": map[string]any{
-		"meta.helm.sh/release-name": release.Name, "meta.helm.sh/release-namespace": release.Namespace,
-	}}}
-	lookup := func(kind, name string) map[string]any {
-		if kind == manifest.CRDKind && name == "" {
-			return map[string]any{"items": []any{live}}
-		} else if kind == manifest.CRDKind && name == crd.Name() {
-			return live
-		}
-		return map[string]any{}
-	}
-	for _, m := range []mode{{off: true}, {lifecycle: once}, {without: crd.Group()}} {
-		values, label := m.apply(t.Values, t.companion.Name())
-		got, mismatch, err := t.renderSplit(ctx, t.parent, render.Request{Values: values, Release: release, Lookup: lookup})
-		if mismatch == nil && err == nil && !slices.ContainsFunc(got.Templates, func(o render.Output) bool { return strings.Contains(o.Refusal, "helm.sh/resource-policy") }) {
-			mismatch = &MismatchError{Object: describe(crd), Problem: "the guard lets an upgrade delete it"}
-		}
-		if err := cmp.Or(err, t.label(mismatch, label)); err != nil {
-			return err
-		}
-	}
-	return nil
+// set returns the CRDs that upstream renders for a release with the companion's own values.
+func (t *trial) set(ctx context.Context, release render.Installation) ([]render.Object, error) {
+	rendered, err := t.renderUpstream(ctx, t.engine, t.companion.CRDValues, release)
+	return render.CRDs(rendered.objects), err
 }

@@ -1,21 +1,28 @@
-// Package prove renders upstream and its split side by side and holds the
-// split to its promises. It looks only at the charts, never at how they were
-// made, so it can judge a pair that was published long ago.
+// Package prove renders upstream and its split side by side, and holds the split to its promises.
+// It looks only at the charts, never at how they were made, so it can judge a pair that was
+// published long ago.
+//
+// A case is one set of upstream's values. A mode is one setting of the values that the split adds.
+// A trial is a case as one Helm renders it, for an install or for an upgrade. The set is the CRDs
+// that upstream renders with the values that the companion was made with.
 package prove
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/format"
-	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
@@ -28,71 +35,130 @@ var (
 
 // MismatchError is the first difference that a proof found.
 type MismatchError struct {
-	// Object is "Kind/name", or a template's path.
+	// Object is "Kind/name", or a file's path.
 	Object string `json:"object"`
 	// Field is empty where the whole object is at fault.
 	Field   string `json:"field,omitempty"`
 	Problem string `json:"problem"`
-	// Values names upstream's values, and Mode the companion's.
-	Values string `json:"values"`
-	Mode   string `json:"mode"`
+	// Values names upstream's values, Mode the companion's, and Reading the Helm and its command.
+	// They are empty for a difference that shows without rendering.
+	Values  string `json:"values"`
+	Mode    string `json:"mode"`
+	Reading string `json:"reading"`
+
+	// gap is set where the difference is one that every chart of format 1 may have.
+	gap Gap
 }
 
 func (m *MismatchError) Error() string {
-	return fmt.Sprintf("%s: %s: %s (with %s, %s)", ErrDiffers, strings.TrimSpace(m.Object+" "+m.Field), m.Problem, m.Values, m.Mode)
+	text := fmt.Sprintf("%s: %s: %s", ErrDiffers, strings.TrimSpace(m.Object+" "+m.Field), m.Problem)
+	if m.Values == "" {
+		return text
+	}
+	return fmt.Sprintf("%s (with %s, %s; %s)", text, m.Values, m.Mode, m.Reading)
 }
 
 func (m *MismatchError) Unwrap() error { return ErrDiffers }
 
-// Case is one set of upstream values.
+// Gap is a promise of today's charts that chart format 1 never made.
+type Gap string
+
+// The gaps of format 1.
+const (
+	// GapEmptyKey means that the parent differs from upstream when the companion's key is null.
+	GapEmptyKey Gap = "empty-key"
+	// GapValuesFile means that it differs when another file takes the place of its values.yaml.
+	GapValuesFile Gap = "values-file"
+	// GapOrder means that distinct CRDs arrive from crds/ in another order, or that identical copies arrive once.
+	GapOrder Gap = "order"
+)
+
+// Case is one set of upstream's values.
 type Case struct {
 	// Name completes "with ...", as in "the default values".
 	Name   string
 	Values map[string]any
-	// Release defaults to discover.ProbeRelease.
-	Release render.Release
-	// Upstream is upstream's render of this case, if the caller has it.
-	Upstream *discover.Rendering
-	// Checks are those to make.
-	Checks Checks
-	// Usual, if set, is a render that was proved in every mode. Where this case
-	// gives the same CRDs, only DropIn and Off are checked again.
-	Usual *discover.Rendering
+	// Release defaults to render.Probe.
+	Release render.Installation
+	Checks  Checks
 }
 
-// Checks is a set of comparisons.
+// Checks says what to compare for a case, and how widely.
 type Checks uint
 
-// The comparisons, by the promise that each holds the split to.
+// These checks each hold the split to one promise.
 const (
-	// DropIn: the parent renders what upstream does.
+	// DropIn holds the parent to render what upstream does.
 	DropIn Checks = 1 << iota
-	// Off: the switch leaves out the CRDs and nothing else.
+	// OwnValues holds it to that when the companion's key is null, and when its values.yaml is upstream's.
+	OwnValues
+	// Off holds the switch to leave out the CRDs and nothing else.
 	Off
-	// Standalone: the companion alone renders the CRDs, each once.
+	// Standalone holds the companion alone to render the CRDs, each once.
 	Standalone
-	// Lifecycles: installOnce, true and false, changes only how they arrive.
+	// Lifecycles holds installOnce, true and false, to change only how the CRDs arrive.
 	Lifecycles
-	// Groups: each group can be left out, in every mode.
-	Groups
-	// Guard: no switch gets past the guard on an upgrade.
+	// OneGroup leaves out one API group.
+	OneGroup
+	// EveryGroup leaves out each API group in each lifecycle, and sets the switches to true.
+	EveryGroup
+	// Guard holds an upgrade to be refused where a switch would delete a CRD.
 	Guard
+)
 
-	All = DropIn | Off | Standalone | Lifecycles | Groups | Guard
+// These widen or narrow the other checks.
+const (
+	// Upgrades makes the checks for an upgrade too.
+	Upgrades Checks = Guard << (iota + 1)
+	// EveryReading makes every check under each Helm, even where the two read the chart alike.
+	EveryReading
+	// IfCRDsChange checks only DropIn and Off, under one Helm, where the CRDs are those of the default values.
+	IfCRDsChange
+)
+
+// Promised is what promise 7 says of each main set of values, and Thorough is all that can be checked.
+const (
+	Promised = DropIn | OwnValues | Off | Standalone | Lifecycles | OneGroup | Guard | Upgrades
+	Thorough = Promised&^OneGroup | EveryGroup | EveryReading
 )
 
 // Prover compares one split with its upstream. It is safe for concurrent use.
 type Prover struct {
-	engine           *render.Engine
-	upstream, parent *chartfile.Chart
-	companion        *format.Companion
-	schemas          sync.Map // *chartfile.Chart to its compiled schema
-	renders          atomic.Int64
+	// AllowGaps has Gaps collect the differences of a chart of format 1 that are one of its gaps.
+	// By default they are errors like any other.
+	AllowGaps bool
+
+	engine    *render.Engine
+	inv       *discover.Inventory
+	parent    *chartfile.Chart
+	companion *format.Companion
+	// counterparts gives each of upstream's charts the one in its place in the parent.
+	counterparts map[*chartfile.Chart]*chartfile.Chart
+	// bareParent returns the parent with upstream's values.yaml.
+	bareParent func() (*chartfile.Chart, error)
+	// schemasAtRisk returns upstream's instances whose schema could refuse what the split adds.
+	schemasAtRisk func() []*discover.Instance
+
+	renders atomic.Int64
+	mutex   sync.Mutex
+	helms   map[render.Helm]bool
+	gaps    map[Gap]bool
 }
 
 // New returns a prover. Without a parent it can check only Standalone.
-func New(engine *render.Engine, upstream, parent *chartfile.Chart, companion *format.Companion) *Prover {
-	return &Prover{engine: engine, upstream: upstream, parent: parent, companion: companion}
+func New(engine *render.Engine, inv *discover.Inventory, parent *chartfile.Chart, companion *format.Companion) *Prover {
+	p := &Prover{
+		engine: engine, inv: inv, parent: parent, companion: companion,
+		counterparts: map[*chartfile.Chart]*chartfile.Chart{},
+		helms:        map[render.Helm]bool{},
+		gaps:         map[Gap]bool{},
+	}
+	if parent != nil {
+		p.pairUp(inv.Chart, parent)
+	}
+	p.bareParent = sync.OnceValues(p.withUpstreamsValues)
+	p.schemasAtRisk = sync.OnceValue(p.findSchemasAtRisk)
+	return p
 }
 
 // HasParent tells whether there is more to check than Standalone.
@@ -101,95 +167,118 @@ func (p *Prover) HasParent() bool { return p.parent != nil }
 // Renders returns how many renders of the split have been compared.
 func (p *Prover) Renders() int { return int(p.renders.Load()) }
 
-// Check proves one case.
+// Helms returns those under which upstream has rendered in some case.
+func (p *Prover) Helms() []render.Helm {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return slices.Sorted(maps.Keys(p.helms))
+}
+
+// Gaps returns those that AllowGaps has let pass.
+func (p *Prover) Gaps() []Gap {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return slices.Sorted(maps.Keys(p.gaps))
+}
+
+// Check proves one case under each Helm that renders upstream with its values. If neither does, the
+// error wraps ErrNeedsValues.
 func (p *Prover) Check(ctx context.Context, c Case) error {
-	if c.Release == (render.Release{}) {
-		c.Release = discover.ProbeRelease
-	}
-	t := &trial{Prover: p, Case: c, given: render.JSON(c.Values)}
-	if err := t.renderUpstream(ctx); err != nil {
+	installs, err := p.installs(ctx, c)
+	if err != nil {
 		return err
 	}
-	if p.parent == nil {
-		c.Checks &= Standalone
-	} else if c.Usual != nil && slices.EqualFunc(render.CRDs(c.Usual.Objects), render.CRDs(t.Upstream.Objects), func(a, b render.Object) bool { return a.Text == b.Text }) {
-		c.Checks &= DropIn | Off
-	}
-	var checks []func(context.Context) error
-	add := func(check Checks, run ...func(context.Context) error) {
-		if c.Checks&check != 0 {
-			checks = append(checks, run...)
+	first := installs[0]
+	steps := first.steps(first.Checks)
+	upgraded := installs
+	for _, other := range installs[1:] {
+		if first.Checks&EveryReading == 0 && sameCRDs(first.upstream, other.upstream) {
+			// An upgrade renders each mode anyway, so it may as well be the other Helm that does it.
+			other.twin = first
+			upgraded = []*trial{other}
 		}
+		steps = append(steps, other.steps(other.Checks)...)
 	}
-	add(DropIn, t.inMode(mode{}))
-	add(Off, t.inMode(mode{off: true}))
-	add(Standalone, t.standalone)
-	add(Lifecycles, t.inMode(mode{lifecycle: asTemplates}), t.inMode(mode{lifecycle: once}))
-	add(Guard, t.guard)
-	for _, group := range t.groups() {
-		add(Groups, t.inMode(mode{without: group}), t.inMode(mode{lifecycle: asTemplates, without: group}), t.inMode(mode{lifecycle: once, without: group}))
-	}
-
-	results := make([]error, len(checks))
-	var running sync.WaitGroup
-	slots := make(chan struct{}, 4) // each render holds every CRD several times over
-	for i, check := range checks {
-		slots <- struct{}{}
-		running.Go(func() { results[i] = check(ctx); <-slots })
-	}
-	running.Wait()
-	if at := slices.IndexFunc(results, func(err error) bool { return err != nil }); at >= 0 {
-		return results[at]
-	}
-	return nil
-}
-
-// trial is one case while it is checked.
-type trial struct {
-	*Prover
-	Case
-	// given is the case's values as JSON.
-	given string
-}
-
-func (t *trial) renderUpstream(ctx context.Context) error {
-	if t.Upstream == nil {
-		rendering, err := t.upstreamWith(ctx, t.Values, t.Release)
-		if errors.Is(err, render.ErrLimit) || ctx.Err() != nil {
+	for _, install := range installs {
+		if install.Checks&Upgrades == 0 {
+			continue
+		}
+		upgrade, err := install.asUpgrade(ctx)
+		if errors.Is(err, ErrNeedsValues) {
+			continue
+		}
+		if err != nil {
 			return err
-		} else if err != nil {
-			return fmt.Errorf("%w with %s: %w", ErrNeedsValues, t.Name, err)
 		}
-		t.Upstream = &rendering
+		if slices.Contains(upgraded, install) {
+			steps = append(steps, upgrade.steps(upgrade.Checks)...)
+		} else {
+			steps = append(steps, upgrade.steps(upgrade.Checks&DropIn)...)
+		}
 	}
-	for _, output := range t.Upstream.Templates {
-		if output.Err != nil && output.Refusal == "" {
-			return fmt.Errorf("%w with %s: %w", ErrNeedsValues, t.Name, output.Err)
+	return runAll(ctx, steps)
+}
+
+// installs returns the trial of an install for each Helm that renders upstream, and at least one.
+func (p *Prover) installs(ctx context.Context, c Case) ([]*trial, error) {
+	helms := slices.Clone(render.Helms)
+	if p.engine.Helm() != helms[0] {
+		slices.Reverse(helms)
+	}
+	var trials []*trial
+	var refusals []error
+	for _, helm := range helms {
+		t, err := p.newTrial(ctx, p.engine.For(helm), c)
+		if errors.Is(err, ErrNeedsValues) {
+			refusals = append(refusals, err)
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		p.mutex.Lock()
+		p.helms[helm] = true
+		p.mutex.Unlock()
+		trials = append(trials, t)
+		if c.Checks&IfCRDsChange != 0 && sameTexts(render.CRDs(p.inv.Default.Objects), render.CRDs(t.upstream.objects)) {
+			t.Checks &= DropIn | Off
+			break
+		}
+	}
+	if len(trials) == 0 {
+		return nil, refusals[0]
+	}
+	return trials, nil
+}
+
+// step is one comparison.
+type step func(context.Context) error
+
+// maxSteps is how many steps run at once. Each holds every CRD several times over.
+const maxSteps = 4
+
+// runAll runs steps side by side. The error is that of the first step in the list that fails, so it
+// is the same in every run.
+func runAll(ctx context.Context, steps []step) error {
+	errs := make([]error, len(steps))
+	var failed atomic.Bool
+	var group errgroup.Group
+	group.SetLimit(min(runtime.GOMAXPROCS(0), maxSteps))
+	for i, run := range steps {
+		if failed.Load() {
+			break
+		}
+		group.Go(func() error {
+			errs[i] = run(ctx)
+			failed.CompareAndSwap(false, errs[i] != nil)
+			return nil
+		})
+	}
+	_ = group.Wait() // The errors are in errs.
+	for _, err := range errs {
+		if err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-func (t *trial) upstreamWith(ctx context.Context, values map[string]any, release render.Release) (discover.Rendering, error) {
-	return discover.Render(ctx, t.engine, t.upstream, render.Request{Values: values, Release: release}, manifest.Whole)
-}
-
-func (t *trial) groups() []string {
-	var groups []string
-	for _, crd := range render.CRDs(t.Upstream.Objects) {
-		if discover.ValidName(crd.Name()) {
-			groups = append(groups, crd.Group())
-		}
-	}
-	slices.Sort(groups)
-	return slices.Compact(groups)
-}
-
-// label completes a mismatch with where it showed.
-func (t *trial) label(m *MismatchError, mode string) error {
-	if m == nil {
-		return nil
-	}
-	m.Values, m.Mode = t.Name, mode
-	return m
 }

@@ -4,29 +4,56 @@ import (
 	"bytes"
 	"encoding/json"
 	"strings"
-	"sync"
-
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// admitted holds the schemas of the parent and the companion to accept the
-// values that Helm checks against them, if upstream's accepts its own.
-func (t *trial) admitted(got *render.Result, m mode) *MismatchError {
-	if m.off {
-		return nil // the default mode has all the keys that this one has
+// admitted holds the schemas in the parent to accept the values that Helm checks against them, where
+// upstream's accept theirs.
+func (t *trial) admitted(got *render.Outputs) *MismatchError {
+	if t.Release.Upgrade {
+		return nil // The install had the same values.
 	}
-	if schema := t.parent.Helm.Schema; !bytes.Equal(schema, t.upstream.Helm.Schema) || !admitsAnyKey(schema) {
-		if mismatch := t.fits(t.parent, got.Values); mismatch != nil && t.fits(t.upstream, t.Upstream.Values) == nil {
+	for _, n := range t.schemasAtRisk() {
+		if !t.upstream.Enabled[n.ID] {
+			continue
+		}
+		mismatch := t.fits(t.counterparts[n.Chart], valuesOf(n, got))
+		if mismatch != nil && t.fits(n.Chart, valuesOf(n, t.upstream.Outputs)) == nil {
 			return mismatch
 		}
 	}
-	if values, ok := got.Values[t.companion.Name()].(map[string]any); ok && got.Enabled[t.companion.Name()] {
-		return t.fits(t.companion.Chart, values)
+	if got.Enabled[t.companion.Name()] {
+		return t.fits(t.companion.Chart, t.companionValues(got))
 	}
 	return nil
+}
+
+func valuesOf(n *discover.Instance, outputs *render.Outputs) map[string]any {
+	if n.Parent == nil {
+		return outputs.Values
+	}
+	values, _ := valuesOf(n.Parent, outputs)[n.Name].(map[string]any)
+	return values
+}
+
+// findSchemasAtRisk returns the instances whose schema was edited, or could refuse a key that their values gain.
+func (p *Prover) findSchemasAtRisk() []*discover.Instance {
+	var instances []*discover.Instance
+	for _, n := range p.inv.Instances {
+		counterpart := p.counterparts[n.Chart]
+		if counterpart == nil || len(counterpart.Helm.Schema) == 0 {
+			continue
+		}
+		gainsKeys := len(counterpart.Subcharts) > len(n.Chart.Subcharts)
+		edited := !bytes.Equal(counterpart.Helm.Schema, n.Chart.Helm.Schema)
+		if edited || gainsKeys && !admitsAnyKey(counterpart.Helm.Schema) {
+			instances = append(instances, n)
+		}
+	}
+	return instances
 }
 
 // admitsAnyKey tells, without compiling it, that a schema says nothing of the keys that it does not list.
@@ -35,43 +62,18 @@ func admitsAnyKey(schema []byte) bool {
 	if json.Unmarshal(schema, &keywords) != nil {
 		return false
 	}
-	for _, harmless := range []string{"$schema", "$id", "$defs", "definitions", "title", "description", "type", "properties", "required"} {
-		delete(keywords, harmless)
+	const harmless = "$schema $id $defs definitions title description type properties required"
+	for keyword := range strings.FieldsSeq(harmless) {
+		delete(keywords, keyword)
 	}
 	return len(keywords) == 0
 }
 
 func (p *Prover) fits(c *chartfile.Chart, values map[string]any) *MismatchError {
-	if len(bytes.TrimSpace(c.Helm.Schema)) == 0 {
+	err := p.engine.CheckSchema(c, values)
+	if err == nil {
 		return nil
 	}
-	compile, _ := p.schemas.LoadOrStore(c, sync.OnceValues(func() (*jsonschema.Schema, error) { return compileSchema(c.Helm.Schema) }))
-	schema, err := compile.(func() (*jsonschema.Schema, error))()
-	if err == nil {
-		err = schema.Validate(values)
-	}
-	if err != nil {
-		return &MismatchError{Object: c.Name() + "/values.schema.json", Problem: strings.Join(strings.Fields(err.Error()), " ")}
-	}
-	return nil
+	file, problem, _ := strings.Cut(err.Error(), ": ")
+	return &MismatchError{Object: file, Problem: problem}
 }
-
-func compileSchema(data []byte) (*jsonschema.Schema, error) {
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	const name = "chart:///values.schema.json"
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(nowhere{})
-	if err := compiler.AddResource(name, document); err != nil {
-		return nil, err
-	}
-	return compiler.Compile(name)
-}
-
-// nowhere answers each reference to another file or to a URL with a schema
-// that accepts everything: a chart must not make crdsplit fetch anything.
-type nowhere struct{}
-
-func (nowhere) Load(string) (any, error) { return true, nil }

@@ -4,59 +4,103 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
-	"github.com/crdsplit/crdsplit/packager/internal/discover"
+	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
-// standalone checks the companion as a release of its own, with the case's
-// values under parent.values.
-func (t *trial) standalone(ctx context.Context) error {
-	values, want := render.Merge(t.companion.CRDValues, t.Values), *t.Upstream
-	if len(values) > 0 && render.JSON(values) != t.given {
-		var err error
-		if want, err = t.upstreamWith(ctx, values, t.Release); err != nil {
-			return ctx.Err() // the case's values may well not fit the companion's
-		}
+// checkStandalone checks the companion as a release of its own, with the case's values under parent.values.
+func (t *trial) checkStandalone(ctx context.Context) error {
+	request := render.Request{Values: valuetree.With(nil, []string{"parent", "values"}, t.Values), Release: t.Release}
+	if t.Values == nil {
+		request.Values = nil
 	}
-	request := render.Request{Values: discover.With(nil, []string{"parent", "values"}, t.Values), Release: t.Release}
 	request.Release.Name += "-crds"
-	got, mismatch, err := t.renderSplit(ctx, t.companion.Chart, request)
-	if mismatch == nil && err == nil {
-		mismatch, err = t.judgeStandalone(ctx, values, want, got)
+	if len(t.Values) == 0 && t.readsLikeTwin(ctx, t.companion.Chart, request.Values) {
+		return nil
 	}
-	return cmp.Or(err, t.label(mismatch, t.companion.Name()+" on its own"))
+	want, err := t.imitated(ctx, t.reader, t.Release.Seed)
+	if isFatal(ctx, err) {
+		return err
+	}
+	if err != nil {
+		return nil //nolint:nilerr // The case's values may well not fit with the companion's own.
+	}
+	got, failed, err := t.renderSplit(ctx, t.companion.Chart, request, want)
+	if err != nil {
+		return err
+	}
+	var mismatch *MismatchError
+	if failed != nil {
+		mismatch, err = t.judgeStandaloneRefusal(ctx, want, failed)
+	} else {
+		mismatch = t.judgeStandalone(want, got)
+	}
+	return cmp.Or(err, t.verdict(mismatch, t.companion.Name()+" on its own"))
 }
 
-func (t *trial) judgeStandalone(ctx context.Context, values map[string]any, want, got discover.Rendering) (*MismatchError, error) {
-	wantCRDs, _ := t.divide(want.Objects)
-	wantCRDs, conflicts := render.EachOnce(slices.DeleteFunc(wantCRDs, func(crd render.Object) bool {
-		return len(t.companion.Only) > 0 && !slices.Contains(t.companion.Only, crd.Group())
-	}))
-	if failure := newFailure(want.Result, got.Result); failure != nil {
-		if len(conflicts) > 0 || slices.ContainsFunc(want.Templates, func(o render.Output) bool { return o.Err != nil }) {
-			return nil, nil
-		}
-		if strings.Contains(failure.Problem, "caBundle") {
-			if random, err := t.isRandom(ctx, values, wantCRDs); random || err != nil {
-				return nil, err
-			}
-		}
-		return failure, nil
+// imitated renders what the companion stands for: a first install of upstream, with the companion's
+// own values beneath those of the case.
+func (t *trial) imitated(ctx context.Context, engine *render.Engine, seed int) (rendering, error) {
+	values := render.Merge(t.companion.CRDValues, t.Values)
+	release := t.Release
+	release.Upgrade = false
+	release.Seed = seed
+	sameValues := len(values) == 0 || render.JSON(values) == t.given
+	if engine == t.reader && release == t.Release && sameValues {
+		return t.upstream, nil
 	}
-	gotCRDs, others := t.divide(got.Objects)
+	return t.renderUpstream(ctx, engine, values, release)
+}
+
+// companionCRDs returns those of a render of upstream that the companion is to have.
+func (t *trial) companionCRDs(upstream rendering) (unique []render.Object, conflicts [][2]render.Object) {
+	crds, _ := t.divide(upstream.objects)
+	if only := t.companion.Only; len(only) > 0 {
+		crds = slices.DeleteFunc(crds, func(crd render.Object) bool { return !slices.Contains(only, crd.Group()) })
+	}
+	return render.EachOnce(crds)
+}
+
+func (t *trial) judgeStandalone(want, got rendering) *MismatchError {
+	wantCRDs, _ := t.companionCRDs(want)
+	gotCRDs, others := t.divide(got.objects)
+	if t.Release.Upgrade {
+		gotCRDs = slices.DeleteFunc(gotCRDs, render.Object.InFolder)
+	}
 	if len(others) > 0 {
-		return &MismatchError{Object: describe(others[0]), Problem: "it is not a CRD"}, nil
+		return &MismatchError{Object: describe(others[0]), Problem: "it is not a CRD"}
 	}
-	return cmp.Or(unprotected(gotCRDs), t.sameTemplates(wantCRDs, gotCRDs), t.fits(t.companion.Chart, got.Values)), nil
+	return cmp.Or(unprotected(gotCRDs), t.sameTemplates(wantCRDs, gotCRDs), t.fits(t.companion.Chart, got.Values))
+}
+
+// judgeStandaloneRefusal lets the companion fail only for a reason that upstream's chart gives it.
+func (t *trial) judgeStandaloneRefusal(ctx context.Context, want rendering, failed *failure) (*MismatchError, error) {
+	var justified bool
+	var err error
+	switch failed.code() {
+	case format.RefusalCopies:
+		_, conflicts := t.companionCRDs(want)
+		justified = len(conflicts) > 0
+	case format.RefusalRandom:
+		justified, err = t.isRandom(ctx)
+	case "":
+		justified = slices.ContainsFunc(want.Templates, func(o render.Output) bool { return o.Err != nil })
+	}
+	if justified || err != nil {
+		return nil, err
+	}
+	return failed.mismatch(), nil
 }
 
 // isRandom tells whether upstream renders other CRDs from the same input.
-func (t *trial) isRandom(ctx context.Context, values map[string]any, crds []render.Object) (bool, error) {
-	release := t.Release
-	release.Seed++
-	again, err := t.upstreamWith(ctx, values, release)
-	copies := byName(render.CRDs(again.Objects))
-	return slices.ContainsFunc(crds, func(crd render.Object) bool { return t.among(crd, copies[crd.Name()]) != nil }), err
+func (t *trial) isRandom(ctx context.Context) (bool, error) {
+	seeded := t.engine.For(t.reader.Helm())
+	first, err := t.imitated(ctx, seeded, t.Release.Seed)
+	if err != nil {
+		return false, err
+	}
+	second, err := t.imitated(ctx, seeded, t.Release.Seed+1)
+	return t.anyDiffers(render.CRDs(first.objects), render.CRDs(second.objects)), err
 }

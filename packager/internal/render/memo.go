@@ -78,6 +78,8 @@ type recording struct {
 	memo
 	// places says where in the scope the maps are that a program holds and may pass on.
 	places map[uintptr][]*place
+	// latest is the memo of the last call that left or used one.
+	latest *memo
 	// spoiled is set once the output may depend on more than the observations.
 	spoiled bool
 }
@@ -187,6 +189,7 @@ func (c *recording) noteCallee(name string, p *program) {
 }
 
 func (c *recording) noteInner(m *memo) {
+	c.latest = m
 	if !c.spoiled && !slices.Contains(c.inner, m) {
 		c.inner = append(c.inner, m)
 		c.readsTemplate = c.readsTemplate || m.readsTemplate
@@ -260,4 +263,33 @@ func (r *run) holds(m *memo) bool {
 		r.heldAt[m] = r.epoch
 	}
 	return true
+}
+
+// ValuesRead returns paths in its chart's values that the template could read to their end, or whole.
+// It knows none for a template that changes values, draws random ones or looks at the cluster.
+func (o Output) ValuesRead() [][]string {
+	var paths [][]string
+	var add func(path []string, r *reads)
+	add = func(path []string, r *reads) {
+		if len(path) > 0 && path[0] != "Values" {
+			return
+		}
+		if len(path) > 0 && (r.whole || len(r.fields) == 0) {
+			paths = append(paths, path[1:])
+		}
+		for _, field := range r.fields {
+			add(slices.Concat(path, []string{field.key}), field)
+		}
+	}
+	seen := map[*memo]bool{nil: true}
+	for queue := []*memo{o.memo}; len(queue) > 0; queue = queue[1:] {
+		if m := queue[0]; !seen[m] {
+			seen[m] = true
+			queue = append(queue, m.inner...)
+			for _, observed := range m.observations {
+				add(observed.at.path(), observed.reads)
+			}
+		}
+	}
+	return paths
 }

@@ -83,6 +83,9 @@ type Output struct {
 	Refusal string
 	// Err is why the template stopped, if it did.
 	Err error
+
+	// memo is the template's memo, if it left one.
+	memo *memo
 }
 
 // IsManifest tells whether Helm reads the output as objects.

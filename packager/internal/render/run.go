@@ -127,6 +127,7 @@ func (r *run) render(file templateFile) Output {
 	}
 	output := file.Output
 	output.Refusal = r.refusal
+	output.memo = r.recording.latest
 	switch {
 	case r.limit != nil:
 		output.Err = r.limit

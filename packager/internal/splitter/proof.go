@@ -4,63 +4,111 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/prove"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// ErrProof marks a split that renders differently from upstream. Such an error
-// wraps a *prove.MismatchError.
+// ErrProof marks a split that renders differently from upstream.
 var ErrProof = prove.ErrDiffers
 
 // ProofSummary counts the work of a proof.
 type ProofSummary struct {
-	// ValueSets is how many sets of upstream values were compared.
+	// ValueSets is how many sets of upstream's values were compared.
 	ValueSets int `json:"valueSets"`
 	// Renders is how many renders of the split were compared with upstream.
 	Renders int `json:"renders"`
+	// Skipped counts the further sets of values with which upstream itself does not render.
+	Skipped int `json:"skipped"`
+	// OnlyHelm is 3 or 4 where only that Helm renders upstream, and so the proof holds for that one alone.
+	OnlyHelm int `json:"onlyHelm,omitempty"`
+}
+
+// proof is a prover, and the count of the cases that it has been given.
+type proof struct {
+	*prove.Prover
+	proved, skipped int
+}
+
+func (p *proof) summary() ProofSummary {
+	summary := ProofSummary{ValueSets: p.proved, Renders: p.Renders(), Skipped: p.skipped}
+	if helms := p.Helms(); len(helms) == 1 {
+		summary.OnlyHelm = int(helms[0])
+	}
+	return summary
+}
+
+// count notes how a case ended, and returns its error unless that only says that upstream does not render.
+func (p *proof) count(err error) error {
+	switch {
+	case err == nil:
+		p.proved++
+	case errors.Is(err, prove.ErrNeedsValues):
+		p.skipped++
+	default:
+		return err
+	}
+	return nil
 }
 
 // proveSplit runs the default proof on the charts that were just built.
-func (w *work) proveSplit(ctx context.Context) (summary ProofSummary, err error) {
-	prover := prove.New(w.engine, w.chart, w.split.Parent, format.AsCompanion(w.split.Companion))
-	summary.ValueSets, err = w.prove(ctx, prover, prove.DropIn|prove.Off|prove.Standalone)
-	summary.Renders = prover.Renders()
-	return summary, err
+func (w *work) proveSplit(ctx context.Context) (ProofSummary, error) {
+	p := &proof{Prover: prove.New(w.engine, w.inv, w.split.Parent, format.AsCompanion(w.split.Companion))}
+	err := w.provePromises(ctx, p)
+	if errors.Is(err, ErrProof) {
+		err = fmt.Errorf("%w; please report this chart to crdsplit, and use upstream's for now", err)
+	}
+	return p.summary(), err
 }
 
-// prove checks the default values, the CRDs turned on and the user's values,
-// and returns how many of those it could. Only the user's must render, or,
-// without any, the others.
-func (w *work) prove(ctx context.Context, prover *prove.Prover, checks prove.Checks) (int, error) {
-	cases := []prove.Case{{Name: "the default values", Upstream: &w.inv.Default, Checks: checks}}
-	if on := w.inv.CRDValues; len(on) > 0 {
-		cases = append(cases, prove.Case{Name: "the values " + render.JSON(on), Values: on, Upstream: &w.inv.Set, Checks: checks})
-		if prover.HasParent() {
-			cases[0].Checks &^= prove.Standalone // the companion always has these values
+// provePromises is the default proof.
+func (w *work) provePromises(ctx context.Context, p *proof) error {
+	if err := w.proveMainCases(ctx, p, prove.Promised); err != nil {
+		return err
+	}
+	for _, c := range prove.FlipCases(w.inv, w.opts.Values) {
+		if err := p.count(p.Check(ctx, c)); err != nil {
+			return err
 		}
 	}
-	own := len(cases)
+	return nil
+}
+
+// mainCases returns the default values, the CRDs turned on and the user's values.
+func (w *work) mainCases(p *proof, checks prove.Checks) []prove.Case {
+	cases := []prove.Case{{Name: "the default values", Checks: checks}}
+	if on := w.inv.CRDValues; len(on) > 0 {
+		cases = append(cases, prove.Case{Name: "the values " + render.JSON(on), Values: on, Checks: checks})
+		if p.HasParent() {
+			cases[0].Checks &^= prove.Standalone // On its own, the companion always has those values.
+		}
+	}
 	if len(w.opts.Values) > 0 {
 		cases = append(cases, prove.Case{Name: "your values", Values: w.opts.Values, Checks: checks})
-	} else if at := slices.IndexFunc(w.inv.Set.Templates, func(o render.Output) bool { return o.Refusal != "" && w.inv.MakesCRDs(o) }); at >= 0 {
-		output := w.inv.Set.Templates[at]
-		return 0, fmt.Errorf("%w: %s says %q; give the values that it needs with -f or --set", prove.ErrNeedsValues, output.Path, output.Refusal)
 	}
-	proved := 0
-	for i, c := range cases {
-		switch err := prover.Check(ctx, c); {
-		case err == nil:
-			proved++
-		case errors.Is(err, prove.ErrDiffers):
-			return 0, fmt.Errorf("%w; please report this chart to crdsplit, and use upstream's for now", err)
-		case !errors.Is(err, prove.ErrNeedsValues):
-			return 0, err
-		case i >= own || len(cases) == own:
-			return 0, fmt.Errorf("%w; correct that line, or give the values that it needs with -f or --set", err)
+	return cases
+}
+
+// proveMainCases needs upstream to render with the user's values or, without any, in the other main cases.
+func (w *work) proveMainCases(ctx context.Context, p *proof, checks prove.Checks) error {
+	hasValues := len(w.opts.Values) > 0
+	for _, output := range w.inv.Set.Templates {
+		if !hasValues && output.Refusal != "" && w.inv.MakesCRDs(output) {
+			return fmt.Errorf("%w: %s says %q; supply the values that it needs",
+				prove.ErrNeedsValues, output.Path, output.Refusal)
 		}
 	}
-	return proved, nil
+	cases := w.mainCases(p, checks)
+	for i, c := range cases {
+		err := p.Check(ctx, c)
+		mustRender := !hasValues || i == len(cases)-1
+		if mustRender && errors.Is(err, prove.ErrNeedsValues) {
+			return fmt.Errorf("%w; correct that line, or supply the values that it needs", err)
+		}
+		if err := p.count(err); err != nil {
+			return err
+		}
+	}
+	return p.CheckDefaults()
 }

@@ -5,14 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
-	"sync/atomic"
+	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/prove"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/worker"
 )
 
 // VerifyOptions adjust Verify. The zero value is ready to use.
@@ -24,37 +28,105 @@ type VerifyOptions struct {
 	// KubeVersion and APIVersions are as in SplitOptions.
 	KubeVersion string
 	APIVersions []string
-	// Companion returns the archive of the separately published companion, or
-	// nil. It must equal the copy inside the parent. Default: only that copy is checked.
-	Companion func(ctx context.Context, name, version string) ([]byte, error)
+	// Quick compares the files and makes the proof that Split makes, and no more.
+	Quick bool
+	// Companion returns the archive of the separately published companion, or nil. It must equal
+	// the copy inside the parent. By default only that copy is checked.
+	Companion func(ctx context.Context, name, version string) ([]byte, error) `cbor:"-"`
 	// Progress is called after each set of values, from any goroutine.
-	Progress func(done, total int)
+	Progress func(done, total int) `cbor:"-"`
+	// Workers is as in SplitOptions.
+	Workers *worker.Pool `cbor:"-"`
 }
 
 // Verification says what Verify compared.
 type Verification struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
-	// Companion is empty where the chart was mirrored unchanged.
+	// Companion is empty where the chart was mirrored unchanged, and so is Format.
 	Companion string `json:"companion,omitempty"`
+	// Format is the version of the chart format, such as "2".
+	Format string `json:"format,omitempty"`
 	// PublishedCompanion tells whether the separate companion was compared too.
 	PublishedCompanion bool `json:"publishedCompanion"`
 	ProofSummary
-	// Skipped counts the sets of values with which upstream itself does not render.
-	Skipped int `json:"skipped"`
+	// Engines lists the major versions of Helm whose own engines rendered the main sets of values.
+	// Those stop at a required value, so it is empty for a chart that needs values and was given none.
+	Engines []int `json:"engines,omitempty"`
+	// Gaps are the promises of later formats that this chart of format 1 was seen not to keep.
+	Gaps []prove.Gap `json:"gaps,omitempty"`
 }
 
-// Verify holds a split chart to its promises over a wide range of values, in
-// every mode. The split chart is a parent, or a companion by itself. A
-// difference is an error that wraps ErrProof.
+// verifyInput is what the task of verifying works on.
+type verifyInput struct {
+	Upstream, Split []byte
+	Options         VerifyOptions
+}
+
+var verifyTask = worker.Define("verify", verifyArchives)
+
+// Verify holds a split chart to its promises over a wide range of values, in every mode. The split
+// chart is a parent, or a companion by itself. A difference is an error that wraps ErrProof.
 func Verify(ctx context.Context, upstream, splitChart []byte, opts VerifyOptions) (*Verification, error) {
-	w, err := begin(upstream, SplitOptions{Values: opts.Values, KubeVersion: opts.KubeVersion, APIVersions: opts.APIVersions})
+	published, err := verifyPublished(ctx, splitChart, opts)
+	if err != nil {
+		return nil, err
+	}
+	verification, err := verifyTask.Run(ctx, opts.Workers, verifyInput{upstream, splitChart, opts}, opts.Progress)
+	if err != nil {
+		return nil, err
+	}
+	verification.PublishedCompanion = published && verification.Companion != ""
+	return verification, nil
+}
+
+func loadSplit(archive []byte) (*chartfile.Chart, error) {
+	chart, err := chartfile.Load(archive)
+	if err != nil {
+		return nil, fmt.Errorf("the split chart: %w", err)
+	}
+	return chart, nil
+}
+
+// verifyPublished holds a parent's separate companion to be the copy inside it, and tells whether there is one.
+func verifyPublished(ctx context.Context, splitChart []byte, opts VerifyOptions) (bool, error) {
+	if opts.Companion == nil {
+		return false, nil
+	}
+	parent, err := loadSplit(splitChart)
+	if err != nil {
+		return false, err
+	}
+	inside := format.CompanionOf(parent)
+	if inside == nil {
+		return false, nil
+	}
+	archive, err := opts.Companion(ctx, inside.Name(), inside.Helm.Metadata.Version)
+	if archive == nil || err != nil {
+		return false, err
+	}
+	published, err := chartfile.Load(archive)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", inside.Name(), err)
+	}
+	if name := firstDifferentFile(inside.Chart, published); name != "" {
+		return false, fmt.Errorf("%w: %s of the published %s is not that of the copy inside the parent; "+
+			"publish the pair again", ErrProof, name, inside.Name())
+	}
+	return true, nil
+}
+
+func verifyArchives(ctx context.Context, in verifyInput, progress worker.Progress) (*Verification, error) {
+	opts := in.Options
+	w, err := begin(in.Upstream, SplitOptions{
+		Values: opts.Values, KubeVersion: opts.KubeVersion, APIVersions: opts.APIVersions,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("upstream: %w", err)
 	}
-	chart, err := chartfile.Load(splitChart)
+	chart, err := loadSplit(in.Split)
 	if err != nil {
-		return nil, fmt.Errorf("the split chart: %w", err)
+		return nil, err
 	}
 	result := &Verification{Name: w.chart.Name(), Version: w.chart.Helm.Metadata.Version}
 	companion, parent := format.CompanionOf(chart), chart
@@ -65,94 +137,114 @@ func Verify(ctx context.Context, upstream, splitChart []byte, opts VerifyOptions
 		return result, w.verifyMirrored(ctx, chart)
 	}
 	if got := chart.Helm.Metadata; got.Version != result.Version || parent != nil && got.Name != result.Name {
-		return nil, fmt.Errorf("%w: upstream is %s %s, the split chart %s %s; give the same version of both", ErrProof, result.Name, result.Version, got.Name, got.Version)
-	}
-	result.Companion = companion.Name()
-	if opts.Companion != nil && parent != nil {
-		if result.PublishedCompanion, err = verifyPublished(ctx, companion.Chart, opts.Companion); err != nil {
-			return nil, err
-		}
+		return nil, fmt.Errorf("%w: upstream is %s %s, the split chart %s %s; give the same version of both",
+			ErrProof, result.Name, result.Version, got.Name, got.Version)
 	}
 	w.opts.CRDValues = companion.CRDValues
 	if err := w.discover(ctx, false); err != nil {
 		return nil, err
 	}
-	prover := prove.New(w.engine, w.chart, parent, companion)
-	if result.ValueSets, err = w.prove(ctx, prover, prove.All); err != nil {
-		return nil, err
+
+	p := &proof{Prover: prove.New(w.engine, w.inv, parent, companion)}
+	p.AllowGaps = companion.Format == "1"
+	if opts.Quick {
+		err = w.provePromises(ctx, p)
+	} else {
+		result.Engines, err = w.proveAtLength(ctx, p, opts.Seed, progress)
 	}
-	cases := prove.WideCases(w.inv, opts.Values, opts.Seed)
-	result.Skipped, err = proveAll(ctx, prover, cases, opts.Progress)
-	result.ValueSets, result.Renders = result.ValueSets+len(cases)-result.Skipped, prover.Renders()
+	if err == nil {
+		err = p.CheckFiles()
+	}
+	if errors.Is(err, ErrProof) && companion.Format == "1" {
+		return nil, fmt.Errorf("%w; an earlier crdsplit made this chart, so split upstream's again", err)
+	}
+	result.Companion = companion.Name()
+	result.Format = companion.Format
+	result.ProofSummary = p.summary()
+	result.Gaps = p.Gaps()
 	return result, err
 }
 
-func proveAll(ctx context.Context, prover *prove.Prover, cases []prove.Case, progress func(done, total int)) (int, error) {
-	var done, skipped atomic.Int64
+// maxCasesAtOnce bounds the memory of a sweep on a machine with many cores.
+const maxCasesAtOnce = 8
+
+// proveAtLength returns the versions of Helm whose own engines took part.
+func (w *work) proveAtLength(ctx context.Context, p *proof, seed uint64, progress worker.Progress) ([]int, error) {
+	if err := w.proveMainCases(ctx, p, prove.Thorough); err != nil {
+		return nil, err
+	}
+	main := w.mainCases(p, prove.Thorough)
+	wide := prove.WideCases(w.inv, w.opts.Values, seed)
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
-	for _, c := range cases {
+	group.SetLimit(min(runtime.GOMAXPROCS(0), maxCasesAtOnce))
+
+	var mutex sync.Mutex
+	done, total := 0, len(wide)+len(main)*len(render.Helms)
+	// run checks a case, and then has note record how that ended, one case at a time.
+	run := func(check func() error, note func(error) error) {
 		group.Go(func() error {
-			err := prover.Check(ctx, c)
-			if errors.Is(err, prove.ErrNeedsValues) {
-				err = nil
-				skipped.Add(1)
-			}
+			err := check()
+			mutex.Lock()
+			defer mutex.Unlock()
+			done++
 			if progress != nil {
-				progress(int(done.Add(1)), len(cases))
+				progress(done, total)
 			}
-			return err
+			return note(err)
 		})
 	}
+	engines := map[int]bool{}
+	for _, c := range main {
+		for _, helm := range render.Helms {
+			run(func() error { return p.CheckNatively(ctx, helm, c) }, func(err error) error {
+				if errors.Is(err, prove.ErrNeedsValues) {
+					return nil
+				}
+				engines[int(helm)] = true
+				return err
+			})
+		}
+	}
+	for _, c := range wide {
+		run(func() error { return p.Check(ctx, c) }, p.count)
+	}
 	err := group.Wait()
-	return int(skipped.Load()), err
+	return slices.Sorted(maps.Keys(engines)), err
 }
 
 // verifyMirrored holds a chart without a companion to be upstream's, with nothing to split.
 func (w *work) verifyMirrored(ctx context.Context, chart *chartfile.Chart) error {
 	if name := firstDifferentFile(w.chart, chart); name != "" {
-		return fmt.Errorf("%w: the second chart has no companion, and its %s is not upstream's; give upstream first, then the parent that crdsplit wrote", ErrProof, name)
+		return fmt.Errorf("%w: the second chart has no companion, and its %s is not upstream's; "+
+			"give upstream first, then the parent that crdsplit wrote", ErrProof, name)
 	}
 	if w.isSplit() {
 		return nil
 	}
-	if err := w.discover(ctx, false); err != nil || w.whyMirrored() != "" {
+	if err := w.discover(ctx, false); err != nil {
 		return err
 	}
-	return fmt.Errorf("%w: the second chart is upstream's own, with its CRDs; give the parent that crdsplit wrote", ErrProof)
+	if w.whyMirrored() != "" {
+		return nil
+	}
+	return fmt.Errorf("%w: the second chart is upstream's own, with its CRDs; give the parent that crdsplit wrote",
+		ErrProof)
 }
 
-func verifyPublished(ctx context.Context, vendored *chartfile.Chart, fetch func(context.Context, string, string) ([]byte, error)) (bool, error) {
-	archive, err := fetch(ctx, vendored.Name(), vendored.Helm.Metadata.Version)
-	if archive == nil || err != nil {
-		return false, err
-	}
-	published, err := chartfile.Load(archive)
-	if err != nil {
-		return false, fmt.Errorf("%s: %w", vendored.Name(), err)
-	}
-	if name := firstDifferentFile(vendored, published); name != "" {
-		return false, fmt.Errorf("%w: %s of the published %s is not that of the copy inside the parent; publish the pair again", ErrProof, name, vendored.Name())
-	}
-	return true, nil
-}
-
+// firstDifferentFile returns the name of a file that only one chart has, or that differs, or else "".
 func firstDifferentFile(a, b *chartfile.Chart) string {
-	filesA, filesB := a.Flatten(), b.Flatten()
 	unmatched := map[string][]byte{}
-	for _, f := range filesB {
+	for _, f := range b.Flatten() {
 		unmatched[f.Name] = f.Data
 	}
-	for _, f := range filesA {
+	for _, f := range a.Flatten() {
 		if data, ok := unmatched[f.Name]; !ok || !bytes.Equal(data, f.Data) {
 			return f.Name
 		}
 		delete(unmatched, f.Name)
 	}
-	for _, f := range filesB {
-		if _, ok := unmatched[f.Name]; ok {
-			return f.Name
-		}
+	if len(unmatched) == 0 {
+		return ""
 	}
-	return ""
+	return slices.Min(slices.Collect(maps.Keys(unmatched)))
 }
