@@ -1,33 +1,28 @@
-// Demo mirrors the example charts to an embedded registry with the real crdsplit
-// program, pulls them back and says what to try next. `make demo` runs it.
+// Demo shows the real crdsplit program at work on the example charts, with no network and no cluster.
+// It mirrors them to an embedded registry, pulls them back, runs the commands that read a chart, and
+// says what to try next. `make demo` runs it.
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"log"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/registry"
 )
 
-// All paths are relative to the checkout.
+// These paths are relative to the checkout.
 const (
 	program   = "bin/crdsplit"
 	chartsDir = "charts"
 	pulledDir = "dist/demo"
-
-	exampleHost = "registry.example.com" // the destination in charts/crdsplit.yaml
 )
 
-const next = `
+const whatNext = `
 Try next:
   bin/crdsplit inspect charts/backup-operator
   bin/crdsplit package charts/dns-operator -d dist/mine
@@ -55,67 +50,62 @@ func run() error {
 	defer server.Close()
 	host := server.Listener.Addr().String()
 
-	// sync writes its lock beside the file, so it is given a copy.
-	work, err := os.MkdirTemp("", "crdsplit-demo-")
+	// The commands write files, such as the lock, so they work on a copy of the charts.
+	dir, err := os.MkdirTemp("", "crdsplit-demo-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(work)
-	if err := copyCharts(work, host); err != nil {
-		return err
-	}
-	sync := []string{"sync", "-c", "charts/crdsplit.yaml", "--plain-http"}
-
-	fmt.Printf("1. Split the example charts, prove each split, and push to a registry at %s.\n", host)
-	if err := crdsplit(ctx, work, sync...); err != nil {
+	defer os.RemoveAll(dir)
+	work := workspace{dir: dir, host: host}
+	if err := work.prepare(); err != nil {
 		return err
 	}
 
-	fmt.Printf("\n2. Pull everything back, into %s.\n\n", pulledDir)
-	if err := pullAll(ctx, host, pulledDir); err != nil {
-		return err
+	for i, step := range steps(work) {
+		fmt.Printf("\n%d. %s\n\n", i+1, step.title)
+		if err := step.run(ctx); err != nil {
+			return err
+		}
 	}
-
-	fmt.Println("\n3. Check that a published chart renders what its upstream renders, over many values.")
-	if err := crdsplit(ctx, work, "verify", "charts/git-operator", "oci://"+host+"/charts/git-operator", "--plain-http"); err != nil {
-		return err
-	}
-
-	fmt.Println("\n4. Sync again, which has nothing left to do.")
-	if err := crdsplit(ctx, work, sync...); err != nil {
-		return err
-	}
-	fmt.Print(next)
+	fmt.Print(whatNext)
 	return nil
 }
 
-// copyCharts copies the example charts into dir, with host as their destination.
-func copyCharts(dir, host string) error {
-	if err := os.CopyFS(filepath.Join(dir, chartsDir), os.DirFS(chartsDir)); err != nil {
-		return err
-	}
-	file := filepath.Join(dir, chartsDir, "crdsplit.yaml")
-	config, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	if !bytes.Contains(config, []byte("destination: oci://"+exampleHost+"/")) {
-		return fmt.Errorf("charts/crdsplit.yaml must have its destination at %s, or the demo would publish to a real registry", exampleHost)
-	}
-	return os.WriteFile(file, bytes.ReplaceAll(config, []byte(exampleHost), []byte(host)), 0o600)
+// step is one thing that the demo shows.
+type step struct {
+	title string
+	run   func(context.Context) error
 }
 
-// crdsplit shows a command and runs it in dir.
-func crdsplit(ctx context.Context, dir string, args ...string) error {
-	path, err := filepath.Abs(program)
-	if err != nil {
-		return err
+func steps(work workspace) []step {
+	sync := work.command(exitDone, "sync", "-c", "charts/crdsplit.yaml", "--plain-http")
+	published := "oci://" + work.host + "/charts/git-operator"
+	return []step{
+		{"Split the example charts, prove each split, and push to a registry at " + work.host + ".", sync},
+		{
+			"Pull everything back, into " + pulledDir + ".",
+			func(ctx context.Context) error { return pullAll(ctx, work.host, pulledDir) },
+		},
+		{
+			"Check that a published chart renders what its upstream renders, over many values.",
+			work.command(exitDone, "verify", "charts/git-operator", published, "--plain-http"),
+		},
+		{"Sync again, which has nothing left to do.", sync},
+		{
+			"See what a new version would do to stored objects. This one drops a field, so the exit code is 3.",
+			work.command(exitCheckFailed, "diff", published, nextVersionDir, "--plain-http"),
+		},
+		{
+			"List the container images that a chart needs.",
+			work.command(exitDone, "images", published, "--plain-http"),
+		},
+		{
+			"Get the values that point the chart at a mirror of those images.",
+			work.command(exitDone, "images", published, "--plain-http", "--relocate", exampleHost+"/images"),
+		},
+		{
+			"Draft the file of a mirror from a helmfile.",
+			work.command(exitDone, "init", "helmfile.yaml", "--destination", "oci://"+exampleHost+"/charts", "-c", "-"),
+		},
 	}
-	fmt.Printf("\n$ crdsplit %s\n", strings.Join(args, " "))
-	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("crdsplit %s: %w", args[0], err)
-	}
-	return nil
 }

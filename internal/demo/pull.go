@@ -44,7 +44,8 @@ func pullAll(ctx context.Context, host, dir string) error {
 			if err != nil {
 				return fmt.Errorf("pulling %s:%s: %w", repository, tag, err)
 			}
-			if err := os.WriteFile(filepath.Join(dir, path.Base(repository)+"-"+tag+".tgz"), archive, 0o644); err != nil {
+			file := filepath.Join(dir, path.Base(repository)+"-"+tag+".tgz")
+			if err := os.WriteFile(file, archive, 0o644); err != nil {
 				return err
 			}
 			if err := describe(table, archive); err != nil {
@@ -73,6 +74,7 @@ func pull(ctx context.Context, tag name.Tag) ([]byte, error) {
 	return io.ReadAll(content)
 }
 
+// describe writes a chart's row of the table.
 func describe(table io.Writer, archive []byte) error {
 	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
