@@ -17,6 +17,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -48,6 +49,8 @@ type Options struct {
 	// Namespace is where a release is looked for. The default is the context's.
 	Namespace string
 	UserAgent string
+	// Progress, if set, is told how far a long piece of work has come.
+	Progress func(what string, done, total int)
 }
 
 // Client is a connection to one cluster. It is safe for concurrent use.
@@ -72,6 +75,8 @@ type Client struct {
 	REST rest.Interface
 	// Config is for making further clients.
 	Config *rest.Config
+
+	progress func(what string, done, total int)
 }
 
 // Connect reads the kubeconfig, and returns once the API server has answered.
@@ -139,6 +144,7 @@ func configure(opts Options) (*Client, error) {
 		Namespace:  cmp.Or(scope, contextNamespace),
 		Scope:      scope,
 		Config:     config,
+		progress:   opts.Progress,
 	}, nil
 }
 
@@ -190,9 +196,27 @@ func (c *Client) String() string {
 	return fmt.Sprintf("context %s (%s)", c.Context, server)
 }
 
+// Progress passes on how far a long piece of work has come.
+func (c *Client) Progress(what string, done, total int) {
+	if c.progress != nil {
+		c.progress(what, done, total)
+	}
+}
+
 // GetJSON reads the object at an API path into value.
 func (c *Client) GetJSON(ctx context.Context, path string, value any) error {
 	return decode(c.REST.Get().AbsPath(path).Do(ctx), value)
+}
+
+// Resources returns the resources that the API server serves in an API version, such as "apps/v1".
+func (c *Client) Resources(ctx context.Context, apiVersion string) ([]metav1.APIResource, error) {
+	path := "/apis/" + apiVersion
+	if apiVersion == "v1" {
+		path = "/api/v1"
+	}
+	var list metav1.APIResourceList
+	err := c.GetJSON(ctx, path, &list)
+	return list.APIResources, Explain("asking for the resources of "+apiVersion, err)
 }
 
 // decode reads an answer into value. A failure is the API server's own status error.

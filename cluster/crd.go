@@ -7,6 +7,7 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // CRD is a CustomResourceDefinition as the API server holds it.
@@ -64,4 +65,16 @@ func Explain(doing string, err error) error {
 		return fmt.Errorf("%w for %s: %w", ErrDenied, doing, err)
 	}
 	return fmt.Errorf("%s: %w", doing, err)
+}
+
+// ResourceOf returns the API resource of a CRD's objects. Its version is the storage version if that is
+// served, so that reading them needs a conversion webhook as rarely as can be.
+func ResourceOf(crd *CRD) schema.GroupVersionResource {
+	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
+	for _, version := range crd.Spec.Versions {
+		if version.Served && (version.Storage || resource.Version == "") {
+			resource.Version = version.Name
+		}
+	}
+	return resource
 }

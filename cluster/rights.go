@@ -107,3 +107,14 @@ func Some(items []string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
+
+// CRDRights returns the rights to do verbs to each of the named CRDs.
+func CRDRights(names []string, verbs ...string) []Right {
+	var rights []Right
+	for _, name := range names {
+		for _, verb := range verbs {
+			rights = append(rights, Right{Verb: verb, Resource: CRDResource.GroupResource(), Name: name})
+		}
+	}
+	return rights
+}

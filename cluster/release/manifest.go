@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -21,10 +22,13 @@ const crdKind = "CustomResourceDefinition"
 
 // Object is one object of a manifest.
 type Object struct {
-	Kind, Namespace, Name string
+	APIVersion, Kind, Namespace, Name string
 	// Document is the object as JSON.
 	Document []byte
 }
+
+// String is like "Secret tls" or, if the manifest gives a namespace, "Secret web/tls".
+func (o Object) String() string { return o.Kind + " " + path.Join(o.Namespace, o.Name) }
 
 // head is the part of a document that says what it is.
 type head struct {
@@ -36,6 +40,12 @@ type head struct {
 		Annotations map[string]any `json:"annotations"`
 	} `json:"metadata"`
 	Items json.RawMessage `json:"items"`
+}
+
+// kept reports whether an uninstall leaves the document alone. It never looks at the items of a List.
+func (h head) kept() bool {
+	policy, _ := h.Metadata.Annotations[KeepAnnotation].(string)
+	return strings.EqualFold(strings.TrimSpace(policy), KeepValue)
 }
 
 // documents cuts YAML before each line that starts with "---", as Helm does. The parts add up to the text.
@@ -68,8 +78,7 @@ func flatten(data []byte) (head, []Object, error) {
 	var items []json.RawMessage
 	isList := json.Unmarshal(top.Items, &items) == nil
 	if !isList {
-		object := Object{Kind: top.Kind, Namespace: top.Metadata.Namespace, Name: top.Metadata.Name, Document: data}
-		return top, []Object{object}, nil
+		return top, []Object{{top.APIVersion, top.Kind, top.Metadata.Namespace, top.Metadata.Name, data}}, nil
 	}
 	var objects []Object
 	for _, item := range items {
@@ -80,6 +89,19 @@ func flatten(data []byte) (head, []Object, error) {
 		objects = append(objects, inner...)
 	}
 	return top, objects, nil
+}
+
+// ObjectsIn returns the objects of a manifest that are not CRDs.
+func ObjectsIn(manifest string) ([]Object, error) {
+	var objects []Object
+	for _, document := range documents(manifest) {
+		_, found, err := parseDocument(document)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, slices.DeleteFunc(found, Object.isCRD)...)
+	}
+	return objects, nil
 }
 
 // CRDsIn returns the CRDs in YAML of any number of documents.
@@ -114,15 +136,15 @@ func (p *crdParser) parse(text string, place Place) ([]CRD, error) {
 
 func crdsOfDocument(document string) ([]CRD, error) {
 	top, objects, err := parseDocument(document)
-	// An uninstall reads the policy from the top of the document, and never from the items of a List.
-	policy, _ := top.Metadata.Annotations[KeepAnnotation].(string)
-	kept := strings.EqualFold(strings.TrimSpace(policy), KeepValue)
-
 	var crds []CRD
-	for _, object := range slices.DeleteFunc(objects, Object.isNotCRD) {
-		crds = append(crds, CRD{Name: object.Name, Kept: kept, Document: object.Document})
+	for _, object := range objects {
+		if object.isCRD() {
+			crds = append(crds, CRD{Name: object.Name, Kept: top.kept(), Document: object.Document})
+		}
 	}
 	return crds, err
 }
 
-func (o Object) isNotCRD() bool { return o.Kind != crdKind }
+func (o Object) isCRD() bool {
+	return o.Kind == crdKind && strings.HasPrefix(o.APIVersion, "apiextensions.k8s.io/")
+}

@@ -1,25 +1,23 @@
 package release
 
 import (
+	"bytes"
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // maxRecord bounds a revision once it is unpacked. Helm's own are at most 1 MiB while packed.
 const maxRecord = 256 << 20
-
-// fluxNameLabel and fluxNamespaceLabel name the HelmRelease on each object that Flux deploys for it.
-const (
-	fluxNameLabel      = "helm.toolkit.fluxcd.io/name"
-	fluxNamespaceLabel = "helm.toolkit.fluxcd.io/namespace"
-)
 
 // Record is the part of Helm's JSON for a revision that crdsplit reads. Helm stores it, and also prints it
 // for an install or an upgrade with -o json.
@@ -46,10 +44,10 @@ type Record struct {
 
 // unpack returns the JSON of the revision. Helm compresses it and encodes that in base64, and the API
 // encodes a Secret's data once more.
-func (s *storedObject) unpack() ([]byte, error) {
-	var packed string
-	if err := json.Unmarshal(s.Data.Release, &packed); err != nil {
-		return nil, fmt.Errorf("it has no key \"release\": %w", err)
+func (s storedObject) unpack() ([]byte, error) {
+	packed, found, _ := unstructured.NestedString(s.Object, "data", "release")
+	if !found {
+		return nil, errors.New("it holds no release")
 	}
 	var reader io.Reader = strings.NewReader(packed)
 	if s.driver == Secrets {
@@ -66,7 +64,25 @@ func (s *storedObject) unpack() ([]byte, error) {
 	return data, err
 }
 
-func (s *storedObject) record() (*Record, error) {
+// pack is the reverse of unpack.
+func (s storedObject) pack(data []byte) error {
+	var zipped bytes.Buffer
+	writer, err := gzip.NewWriterLevel(&zipped, gzip.BestCompression)
+	if err != nil {
+		return err
+	}
+	_, err = writer.Write(data)
+	if err := errors.Join(err, writer.Close()); err != nil {
+		return err
+	}
+	packed := base64.StdEncoding.EncodeToString(zipped.Bytes())
+	if s.driver == Secrets {
+		packed = base64.StdEncoding.EncodeToString([]byte(packed))
+	}
+	return unstructured.SetNestedField(s.Object, packed, "data", "release")
+}
+
+func (s storedObject) record() (*Record, error) {
 	data, err := s.unpack()
 	if err != nil {
 		return nil, err
@@ -76,7 +92,7 @@ func (s *storedObject) record() (*Record, error) {
 }
 
 // revision keeps what is small, because a cluster's revisions together may not fit in memory.
-func (s *storedObject) revision(parser *crdParser) (*Revision, error) {
+func (s storedObject) revision(parser *crdParser) (*Revision, error) {
 	record, err := s.record()
 	if err != nil {
 		return nil, err
@@ -87,12 +103,14 @@ func (s *storedObject) revision(parser *crdParser) (*Revision, error) {
 		Chart:     record.Chart.Metadata,
 		Values:    record.Config,
 		Namespace: record.Namespace,
-		object:    s.Metadata.Name,
-		fromFlux:  strings.Contains(record.Manifest, "\n    "+fluxNameLabel+": "),
+
+		object:          s.GetName(),
+		resourceVersion: s.GetResourceVersion(),
+		fromFlux:        strings.Contains(record.Manifest, "\n    "+fluxNameLabel+": "),
 	}
 
 	// The object's own time is by the server's clock, as those of CRDs are, so it is the better one.
-	revision.installed = s.Metadata.CreationTimestamp.Time
+	revision.installed = s.GetCreationTimestamp().Time
 	if record.Version > 1 {
 		revision.installed, _ = time.Parse(time.RFC3339, record.Info.FirstDeployed) // Zero stands for unknown.
 	}

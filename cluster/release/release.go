@@ -7,6 +7,8 @@ package release
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,6 +33,9 @@ type Release struct {
 	Driver Driver
 	// Revisions is in order, oldest first. It is empty under Argo CD.
 	Revisions []*Revision
+	// CRDs names, in order, the CRDs of the cluster that came with the release at any time.
+	// Only [Survey] sets it.
+	CRDs []string
 	// Declaration is the HelmRelease of Flux or the Application of Argo CD, if it is in this cluster.
 	Declaration *unstructured.Unstructured
 	// Unreadable is set if a stored revision could not be decoded, and so is missing from Revisions.
@@ -56,6 +61,14 @@ func (r *Release) Current() *Revision {
 		}
 	}
 	return r.Latest()
+}
+
+// Target returns the namespace that the release deploys to.
+func (r *Release) Target() string {
+	if latest := r.Latest(); latest != nil && latest.Namespace != "" {
+		return latest.Namespace
+	}
+	return r.Namespace
 }
 
 // Status is how far Helm got with a revision.
@@ -87,12 +100,27 @@ type Revision struct {
 	// no subcharts, so the crds/ folders of those are missing.
 	CRDs []CRD
 
-	// object is the name of the Secret or ConfigMap.
-	object string
+	// object and resourceVersion identify the Secret or ConfigMap as it was read.
+	object, resourceVersion string
 	// installed is when the release's first revision was stored.
 	installed time.Time
 	// fromFlux is set if the manifest has the labels that Flux adds to what it renders.
 	fromFlux bool
+}
+
+// Copy returns the revision's copy of the named CRD, or nil. One in the manifest goes before any other.
+func (r *Revision) Copy(name string) *CRD {
+	at := slices.IndexFunc(r.CRDs, func(crd CRD) bool { return crd.Name == name })
+	if at < 0 {
+		return nil
+	}
+	return &r.CRDs[at]
+}
+
+// Templates reports whether the named CRD is in the revision's manifest.
+func (r *Revision) Templates(name string) bool {
+	crd := r.Copy(name)
+	return crd != nil && crd.Place == InManifest
 }
 
 // ChartMetadata is the part of a Chart.yaml that tells which chart a revision is of.
@@ -130,4 +158,25 @@ type CRD struct {
 	Kept bool
 	// Document is the copy as JSON.
 	Document []byte
+}
+
+// Deletable reports whether Helm would delete the CRD when it uninstalls a revision with this copy.
+func (c CRD) Deletable() bool { return c.Place == InManifest && !c.Kept }
+
+// NameRevisions is like "revision 1" or "revisions 1, 2, 5".
+func NameRevisions(numbers []int) string {
+	words := make([]string, len(numbers))
+	for i, number := range numbers {
+		words[i] = strconv.Itoa(number)
+	}
+	if len(numbers) == 1 {
+		return "revision " + words[0]
+	}
+	return "revisions " + strings.Join(words, ", ")
+}
+
+// MayHaveCRDs reports whether CRDs came with the release, or may have. Only the chart itself can tell
+// whether a subchart has some in its crds/ folder.
+func (r *Release) MayHaveCRDs() bool {
+	return len(r.CRDs) > 0 || r.Latest() != nil && len(r.Current().Chart.Dependencies) > 0
 }

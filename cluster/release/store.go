@@ -3,7 +3,6 @@ package release
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,9 +13,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/crdsplit/crdsplit/cluster"
 )
@@ -122,7 +123,8 @@ func readRevisions(
 	)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(cluster.Parallel)
-	for _, object := range objects {
+	for i, object := range objects {
+		client.Progress("Reading Helm's revisions", i, len(objects))
 		if !strings.HasPrefix(object.Name, "sh.helm.release.") {
 			continue
 		}
@@ -165,16 +167,46 @@ func readRevisions(
 
 // storedObject is a Secret or a ConfigMap that holds a revision.
 type storedObject struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Data     struct {
-		Release json.RawMessage `json:"release"`
-	} `json:"data"`
+	*unstructured.Unstructured
 	driver Driver
 }
 
-func (r *Release) fetch(ctx context.Context, client *cluster.Client, name string) (*storedObject, error) {
-	stored := &storedObject{driver: r.Driver}
-	path := fmt.Sprintf("/api/v1/namespaces/%s/%s/%s", r.Namespace, r.Driver.Resource().Resource, name)
-	err := client.GetJSON(ctx, path, stored)
-	return stored, cluster.Explain("reading the release "+r.String(), err)
+func (r *Release) storage(client *cluster.Client) dynamic.ResourceInterface {
+	return client.Dynamic.Resource(r.Driver.Resource()).Namespace(r.Namespace)
+}
+
+func (r *Release) fetch(ctx context.Context, client *cluster.Client, name string) (storedObject, error) {
+	object, err := r.storage(client).Get(ctx, name, metav1.GetOptions{})
+	return storedObject{object, r.Driver}, cluster.Explain("reading the release "+r.String(), err)
+}
+
+// Record reads one of the release's revisions in full.
+func (r *Release) Record(ctx context.Context, client *cluster.Client, revision *Revision) (*Record, error) {
+	stored, err := r.fetch(ctx, client, revision.object)
+	if err != nil {
+		return nil, err
+	}
+	return stored.record()
+}
+
+// Discard deletes the stored record of a revision, and nothing that it deployed. It fails if the record
+// has changed since it was read, as it has if Helm went on to finish it.
+func (r *Release) Discard(ctx context.Context, client *cluster.Client, revision *Revision) error {
+	unchanged := metav1.NewRVDeletionPrecondition(revision.resourceVersion)
+	err := r.storage(client).Delete(ctx, revision.object, *unchanged)
+	if err != nil {
+		return cluster.Explain(fmt.Sprintf("discarding revision %d of %s", revision.Number, r), err)
+	}
+	r.Revisions = slices.DeleteFunc(r.Revisions, func(other *Revision) bool { return other == revision })
+	return nil
+}
+
+// Rights returns the rights to do verbs to the release's stored revisions.
+func (r *Release) Rights(verbs ...string) []cluster.Right {
+	var rights []cluster.Right
+	for _, verb := range verbs {
+		resource := r.Driver.Resource().GroupResource()
+		rights = append(rights, cluster.Right{Verb: verb, Resource: resource, Namespace: r.Namespace})
+	}
+	return rights
 }

@@ -44,7 +44,7 @@ plan and the name of the context. They stop there with --dry-run, and otherwise 
   # Move the CRDs of every release into a release of their own
   crdsplit cluster migrate --all --mirror oci://registry.example.com/charts`,
 	}
-	var kube kubeFlags
+	kube := kubeFlags{app: app}
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&kube.opts.Kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default: as for Helm)")
 	flags.StringVar(&kube.opts.Context, "kube-context", "", "`name` of the context (default: the current one)")
@@ -56,13 +56,21 @@ plan and the name of the context. They stop there with --dry-run, and otherwise 
 }
 
 // kubeFlags choose the cluster.
-type kubeFlags struct{ opts cluster.Options }
+type kubeFlags struct {
+	app  *app
+	opts cluster.Options
+}
 
 func (f *kubeFlags) connect(ctx context.Context) (*cluster.Client, error) {
 	// The client library would log the errors that it also returns.
 	klog.SetLogger(logr.Discard())
 	opts := f.opts
 	opts.UserAgent = "crdsplit/" + buildVersion()
+	opts.Progress = func(what string, done, total int) {
+		if show := f.app.progress.steps(what); show != nil {
+			show(done, total)
+		}
+	}
 	return cluster.Connect(ctx, opts)
 }
 
@@ -74,21 +82,28 @@ func (f *consentFlags) add(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "carry out the plan without asking")
 }
 
+// planText puts the name of the context above the text of a plan.
+func planText(client *cluster.Client, text func(io.Writer)) func(io.Writer) {
+	return func(w io.Writer) {
+		fmt.Fprintf(w, "Plan for %s:\n", client)
+		text(w)
+	}
+}
+
 // approve shows a plan under the name of the context, and reports whether to carry it out.
 //
 // With --dry-run the plan is the command's result, which is value with -o json and otherwise what text
 // writes. Without it the plan goes to standard error, and a refusal is an error.
 func (f *consentFlags) approve(app *app, client *cluster.Client, value any, text func(io.Writer)) (bool, error) {
 	var plan strings.Builder
-	fmt.Fprintf(&plan, "Plan for %s:\n", client)
-	text(&plan)
+	planText(client, text)(&plan)
 	if f.dryRun {
 		return false, app.print(value, func(w io.Writer) {
 			fmt.Fprintf(w, "%s\nThis was a dry run, so nothing was changed.\n", plan.String())
 		})
 	}
 
-	app.notice("%s", plan.String())
+	app.progress.println(printable(plan.String()))
 	if f.yes {
 		return true, nil
 	}

@@ -1,0 +1,168 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/cluster/internal/spec"
+	"github.com/crdsplit/crdsplit/cluster/release"
+)
+
+// rehearseAdoption finds the values with which the companion holds the move's CRDs and no others, and
+// works out what it does to them.
+func (p *Plan) rehearseAdoption(ctx context.Context, move *Move) error {
+	if len(move.Adopt) == 0 {
+		return nil
+	}
+	if installed := move.installed; installed != nil && installed.Current() != nil {
+		if version := installed.Current().Chart.Version; version != move.Version {
+			return move.requireNothing("its release " + move.Companion + " is at version " + version)
+		}
+	}
+
+	call := &helmCall{
+		name: move.Companion, namespace: move.Namespace, driver: move.release.Driver,
+		archive: move.companionArchive, values: p.companionValues(move), flags: p.helm.adoptionFlags(),
+	}
+	// The companion refuses some copies outright, so those that are known to be another's stay out at once.
+	unwanted := slices.DeleteFunc(slices.Sorted(maps.Keys(move.copies)), move.wants)
+	move.leaveOut(call.values, unwanted)
+	rendered, err := p.renderCompanion(ctx, move, *call)
+	if err != nil {
+		return err
+	}
+	if extra := slices.DeleteFunc(slices.Sorted(maps.Keys(rendered)), move.wants); len(extra) > 0 {
+		unwanted = append(unwanted, extra...)
+		if inseparable := move.leaveOut(call.values, unwanted); len(inseparable) > 0 {
+			return fmt.Errorf("%w: a companion of chart format 1 cannot leave out %s alone; "+
+				"publish %s %s again with this release of crdsplit",
+				ErrUnfit, cluster.Some(inseparable), move.Chart, move.Version)
+		}
+	}
+
+	// A CRD that only an earlier revision had need not be in this version of the chart.
+	move.Adopt = slices.DeleteFunc(move.Adopt, func(name string) bool {
+		_, delivers := move.copies[name]
+		return rendered[name] == nil && !delivers
+	})
+	if len(move.Adopt) == 0 {
+		return nil
+	}
+	move.adoption = call
+	return p.compareSpecs(ctx, move, rendered)
+}
+
+// requireNothing gives up the adoption of CRDs that the release no longer delivers, and refuses that of others.
+func (m *Move) requireNothing(why string) error {
+	for _, name := range m.Adopt {
+		if _, delivers := m.copies[name]; delivers {
+			return fmt.Errorf("%w: %s and lacks %s; upgrade %s to that version first", ErrUnfit, why, name, m.Name)
+		}
+	}
+	m.Adopt = nil
+	return nil
+}
+
+// wants reports whether the companion is to hold the named CRD.
+func (m *Move) wants(name string) bool {
+	return slices.Contains(m.Adopt, name) || slices.Contains(m.held(), name)
+}
+
+// held names the CRDs that an installed companion has already.
+func (m *Move) held() []string {
+	if m.installed == nil {
+		return nil
+	}
+	if m.installed.Current() == nil {
+		return m.installed.CRDs
+	}
+	var names []string
+	for _, crd := range m.installed.Current().CRDs {
+		names = append(names, crd.Name)
+	}
+	return names
+}
+
+// companionValues returns values with which the companion renders the CRDs as the release does.
+func (p *Plan) companionValues(move *Move) map[string]any {
+	values := map[string]any{}
+	switches, _ := move.values[move.parent.Companion].(map[string]any)
+	for _, key := range []string{"annotations", "labels"} {
+		if switches[key] != nil {
+			values[key] = switches[key]
+		}
+	}
+	if move.installed != nil && move.installed.Current() != nil {
+		maps.Copy(values, move.installed.Current().Values)
+	}
+
+	upstream := map[string]any{}
+	maps.Copy(upstream, move.values)
+	delete(upstream, move.parent.Companion)
+	values["parent"] = map[string]any{"releaseName": move.Name, "namespace": move.Namespace, "values": upstream}
+
+	for _, name := range move.Adopt {
+		if ca := spec.CA(p.live[name]); move.parent.HasCABundle && len(ca) > 0 {
+			values["caBundle"] = ca // JSON writes bytes in base64, as the value must be.
+		}
+	}
+	return values
+}
+
+// leaveOut sets the values that keep the named CRDs out of the companion. It prefers whole API groups,
+// which also cover what a later version adds to them. It returns the names that the values cannot reach.
+func (m *Move) leaveOut(values map[string]any, names []string) (inseparable []string) {
+	wantedGroups := map[string]bool{}
+	for _, name := range slices.Concat(m.Adopt, m.held()) {
+		wantedGroups[groupKey(name)] = true
+	}
+	groups := map[string]any{}
+	var singles []string
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if wantedGroups[groupKey(name)] {
+			singles = append(singles, name)
+		} else {
+			groups[groupKey(name)] = false
+		}
+	}
+
+	delete(values, "groups")
+	delete(values, "exclude")
+	if len(groups) > 0 {
+		values["groups"] = groups
+	}
+	if len(singles) > 0 && m.parent.HasExclude {
+		values["exclude"] = singles
+		return nil
+	}
+	return singles
+}
+
+// groupKey returns the key of a CRD's API group under the companion's value "groups".
+func groupKey(crdName string) string {
+	_, group, _ := strings.Cut(crdName, ".")
+	return strings.ReplaceAll(group, ".", "-")
+}
+
+// renderCompanion returns the companion's CRDs as JSON, by name. The companion's own refusal to narrow a
+// CRD is set aside, because the plan shows each change and checks it against the cluster's objects.
+func (p *Plan) renderCompanion(ctx context.Context, move *Move, call helmCall) (map[string][]byte, error) {
+	call.values = maps.Clone(call.values)
+	if move.parent.HasExclude {
+		call.values["overwrite"] = true
+	}
+	record, err := p.helm.rehearse(ctx, "install", call)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnfit, err)
+	}
+	crds, err := release.CRDsIn(record.Manifest, release.InManifest)
+	rendered := map[string][]byte{}
+	for _, crd := range crds {
+		rendered[crd.Name] = crd.Document
+	}
+	return rendered, err
+}

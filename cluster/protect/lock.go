@@ -1,0 +1,163 @@
+package protect
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/yaml"
+
+	"github.com/crdsplit/crdsplit/cluster"
+)
+
+// The names of the lock. They are also in lock.yaml.
+const (
+	// LockLabel with the value "true" marks the CRDs that the lock holds.
+	LockLabel = "crdsplit/locked"
+	// PolicyName is the name of the admission policy and of its binding.
+	PolicyName = "crdsplit-lock"
+)
+
+// ErrNoLock means that the API server does not enforce admission policies.
+var ErrNoLock = errors.New("the cluster cannot lock CRDs")
+
+// lockTimeout is how long the API server has to load the policy, which takes it about a second.
+const lockTimeout = 30 * time.Second
+
+//go:embed lock.yaml
+var lockManifest string
+
+// lockPart is the policy or its binding.
+type lockPart struct {
+	resource schema.GroupVersionResource
+	object   *unstructured.Unstructured
+}
+
+// lockParts returns the policy and then its binding.
+func lockParts() []lockPart {
+	resources := []string{"validatingadmissionpolicies", "validatingadmissionpolicybindings"}
+	var parts []lockPart
+	for i, document := range strings.Split(lockManifest, "---\n") {
+		var object unstructured.Unstructured
+		if err := yaml.Unmarshal([]byte(document), &object); err != nil {
+			panic(err) // The file is embedded, so every test would fail.
+		}
+		parts = append(parts, lockPart{object.GroupVersionKind().GroupVersion().WithResource(resources[i]), &object})
+	}
+	return parts
+}
+
+// LockState says how much of the lock is in a cluster.
+type LockState int
+
+// The states of the lock.
+const (
+	LockAbsent LockState = iota
+	// LockDamaged means that the policy or its binding is missing, or was edited.
+	LockDamaged
+	LockInstalled
+)
+
+// ReadLock returns the state of the lock in a cluster.
+func ReadLock(ctx context.Context, client *cluster.Client) (LockState, error) {
+	parts := lockParts()
+	present, whole := 0, 0
+	for _, part := range parts {
+		live, err := client.Dynamic.Resource(part.resource).Get(ctx, PolicyName, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return LockAbsent, cluster.Explain("reading the admission policy "+PolicyName, err)
+		}
+		present++
+		if equality.Semantic.DeepDerivative(part.object.Object["spec"], live.Object["spec"]) {
+			whole++
+		}
+	}
+	switch {
+	case whole == len(parts):
+		return LockInstalled, nil
+	case present > 0:
+		return LockDamaged, nil
+	}
+	return LockAbsent, nil
+}
+
+// requirePolicies fails if the API server is too old for the lock.
+func requirePolicies(ctx context.Context, client *cluster.Client) error {
+	policies := lockParts()[0].resource
+	served, err := client.Resources(ctx, policies.GroupVersion().String())
+	if err != nil {
+		return err
+	}
+	isPolicies := func(resource metav1.APIResource) bool { return resource.Name == policies.Resource }
+	if !slices.ContainsFunc(served, isPolicies) {
+		return fmt.Errorf("%w: admission policies need Kubernetes 1.30, and it runs %s", ErrNoLock, client.Version)
+	}
+	return nil
+}
+
+func lockRights(verbs ...string) []cluster.Right {
+	var rights []cluster.Right
+	for _, part := range lockParts() {
+		for _, verb := range verbs {
+			rights = append(rights, cluster.Right{Verb: verb, Resource: part.resource.GroupResource(), Name: PolicyName})
+		}
+	}
+	return rights
+}
+
+func installLock(ctx context.Context, client *cluster.Client) error {
+	options := metav1.ApplyOptions{FieldManager: cluster.FieldManager, Force: true}
+	for _, part := range lockParts() {
+		if _, err := client.Dynamic.Resource(part.resource).Apply(ctx, PolicyName, part.object, options); err != nil {
+			return cluster.Explain("installing the admission policy "+PolicyName, err)
+		}
+	}
+	return nil
+}
+
+func removeLock(ctx context.Context, client *cluster.Client) error {
+	for _, part := range slices.Backward(lockParts()) {
+		err := client.Dynamic.Resource(part.resource).Delete(ctx, PolicyName, metav1.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return cluster.Explain("removing the admission policy "+PolicyName, err)
+		}
+	}
+	return nil
+}
+
+// awaitLock returns once the API server refuses a dry run of deleting a locked CRD. Until then the lock
+// is only stored, and a command that followed at once could still delete the CRD.
+func awaitLock(ctx context.Context, client *cluster.Client, name string) error {
+	dryRun := metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
+	isRefused := func(ctx context.Context) (bool, error) {
+		err := client.Metadata.Resource(cluster.CRDResource).Delete(ctx, name, dryRun)
+		switch {
+		case err == nil:
+			return false, nil
+		case strings.Contains(err.Error(), PolicyName):
+			return true, nil
+		case apierrors.IsForbidden(err) || apierrors.IsInvalid(err):
+			return true, nil // Something else forbids it first, so there is nothing to wait for.
+		}
+		return false, err
+	}
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, lockTimeout, true, isRefused)
+	if wait.Interrupted(err) && ctx.Err() == nil {
+		return fmt.Errorf("%w: after %v the API server still does not enforce the admission policy %s",
+			ErrNoLock, lockTimeout, PolicyName)
+	}
+	return cluster.Explain("trying the lock", err)
+}

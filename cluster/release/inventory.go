@@ -1,0 +1,267 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/internal/helmcmd"
+)
+
+// The annotations by which Helm marks the objects of a release.
+const (
+	ownerNameAnnotation      = "meta.helm.sh/release-name"
+	ownerNamespaceAnnotation = "meta.helm.sh/release-namespace"
+)
+
+// Inventory is the releases and the CRDs of a cluster at one moment.
+type Inventory struct {
+	// Releases is sorted by namespace and name.
+	Releases []*Release
+	// CRDs holds the metadata of each CRD that is not being deleted, by name.
+	CRDs map[string]*metav1.ObjectMeta
+
+	// namespace is the only one whose revisions were read, or "" if all were.
+	namespace string
+}
+
+// Survey reads the CRDs of the cluster, and its releases. Of Helm's it reads those of one namespace, or all
+// if that is empty.
+func Survey(ctx context.Context, client *cluster.Client, namespace string) (*Inventory, error) {
+	inventory := &Inventory{CRDs: map[string]*metav1.ObjectMeta{}, namespace: namespace}
+	crds, err := client.Metadata.Resource(cluster.CRDResource).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, cluster.Explain("listing CRDs", err)
+	}
+	for _, crd := range crds.Items {
+		if crd.DeletionTimestamp == nil {
+			inventory.CRDs[crd.Name] = &crd.ObjectMeta
+		}
+	}
+
+	inventory.Releases, err = readStored(ctx, client, namespace, "")
+	if err != nil {
+		return nil, err
+	}
+	if err := inventory.markFlux(ctx, client); err != nil {
+		return nil, err
+	}
+	if err := inventory.addArgoCD(ctx, client); err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(inventory.Releases, compareNames)
+	inventory.attributeCRDs()
+	return inventory, nil
+}
+
+// Names returns the names of the CRDs, in order.
+func (inv *Inventory) Names() []string { return slices.Sorted(maps.Keys(inv.CRDs)) }
+
+// Select returns the release of that name in the client's namespace, followed by the release of its
+// companion if there is one. Without a name it returns all releases in the client's scope.
+func (inv *Inventory) Select(client *cluster.Client, name string) ([]*Release, error) {
+	var selected []*Release
+	if name == "" {
+		selected = slices.DeleteFunc(slices.Clone(inv.Releases), func(r *Release) bool {
+			return client.Scope != "" && !r.isIn(client.Scope)
+		})
+	} else {
+		named := inv.named(client, name)
+		if named == nil {
+			return nil, fmt.Errorf("%w: %s in namespace %s of %s", ErrNotFound, name, client.Namespace, client)
+		}
+		selected = append(selected, named)
+		if companion := inv.CompanionOf(named); companion != nil {
+			selected = append(selected, companion)
+		}
+	}
+	for _, release := range selected {
+		if release.Unreadable != nil {
+			return nil, release.Unreadable
+		}
+	}
+	return selected, nil
+}
+
+// named prefers the name that Helm knows to that of a HelmRelease or an Application.
+func (inv *Inventory) named(client *cluster.Client, name string) *Release {
+	if release := inv.Find(client.Namespace, name); release != nil {
+		return release
+	}
+	for _, release := range inv.Releases {
+		hasName := release.Name == name || release.Declaration != nil && release.Declaration.GetName() == name
+		// Argo CD's own commands need no namespace for an Application either.
+		isNear := release.isIn(client.Namespace) || release.Tool == ArgoCD && client.Scope == ""
+		if hasName && isNear {
+			return release
+		}
+	}
+	return nil
+}
+
+func (r *Release) isIn(namespace string) bool {
+	isDeclaredThere := r.Declaration != nil && r.Declaration.GetNamespace() == namespace
+	return r.Namespace == namespace || r.Namespace == "" || r.Target() == namespace || isDeclaredThere
+}
+
+// Find returns the release of that name that is stored in or deploys to a namespace, or nil.
+func (inv *Inventory) Find(namespace, name string) *Release {
+	for _, release := range inv.Releases {
+		if release.Name == name && (release.Namespace == namespace || release.Target() == namespace) {
+			return release
+		}
+	}
+	return nil
+}
+
+// CompanionOf returns the release of the companion chart that stands beside a release, or nil.
+func (inv *Inventory) CompanionOf(parent *Release) *Release {
+	companion := inv.Find(parent.Target(), helmcmd.CompanionRelease(parent.Name))
+	if companion == nil || companion.Latest() == nil || parent.Latest() == nil {
+		return nil
+	}
+	if companion.Latest().Chart.CompanionOf() != parent.Latest().Chart.Name {
+		return nil
+	}
+	return companion
+}
+
+// Owner says whose a CRD is. The zero value stands for nobody.
+type Owner struct {
+	Tool      Tool   `json:"tool,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// Former is set if the CRD still names a release that is gone, or that no longer has it.
+	Former bool `json:"former,omitempty"`
+	// Release is the owner itself, if it is in the inventory.
+	Release *Release `json:"-"`
+}
+
+// String is like "Helm web/shop".
+func (o Owner) String() string {
+	name := strings.TrimPrefix(o.Namespace+"/"+o.Name, "/")
+	switch {
+	case o.Tool == "":
+		return "nobody"
+	case o.Former:
+		return "formerly " + name
+	}
+	return string(o.Tool) + " " + name
+}
+
+// Owner returns the owner of the named CRD, which must be in the inventory.
+func (inv *Inventory) Owner(name string) Owner {
+	crd := inv.CRDs[name]
+	for _, release := range inv.Releases {
+		if release.Tool == ArgoCD && slices.Contains(release.CRDs, name) {
+			return Owner{Tool: ArgoCD, Namespace: release.Namespace, Name: release.Name, Release: release}
+		}
+	}
+
+	owner := HelmOwner(crd)
+	if owner.Name == "" {
+		owner = fluxOwner(crd)
+		if at := slices.IndexFunc(inv.Releases, func(r *Release) bool { return r.isNamedBy(crd) }); at >= 0 {
+			owner.Release = inv.Releases[at]
+		}
+		return owner
+	}
+	release := inv.Find(owner.Namespace, owner.Name)
+	owner.Release = release
+	switch {
+	case release != nil && release.Latest() != nil:
+		owner.Tool = release.Tool
+		isTemplated := release.Current().Templates(name) || release.Latest().Templates(name)
+		owner.Former = !isTemplated || release.Latest().Status == Uninstalled
+	case release == nil:
+		// A release in a namespace that was not read may well be there.
+		owner.Former = inv.namespace == "" || inv.namespace == owner.Namespace
+	}
+	return owner
+}
+
+// HelmOwner returns the release that Helm's annotations on a CRD name, if they name one.
+func HelmOwner(crd *metav1.ObjectMeta) Owner {
+	name := crd.Annotations[ownerNameAnnotation]
+	if name == "" {
+		return Owner{}
+	}
+	return Owner{Tool: Helm, Namespace: crd.Annotations[ownerNamespaceAnnotation], Name: name}
+}
+
+// attributeCRDs fills in which CRDs came with each release.
+func (inv *Inventory) attributeCRDs() {
+	claimed := map[string]bool{}
+	for _, release := range inv.Releases {
+		for _, revision := range release.Revisions {
+			for _, crd := range revision.CRDs {
+				release.CRDs = append(release.CRDs, crd.Name)
+			}
+		}
+		for name, crd := range inv.CRDs {
+			if release.isNamedBy(crd) {
+				release.CRDs = append(release.CRDs, name)
+			}
+		}
+		for _, name := range release.CRDs {
+			claimed[name] = true
+		}
+	}
+	for name, crd := range inv.CRDs {
+		if release := inv.installedWith(crd); release != nil && !claimed[name] {
+			release.CRDs = append(release.CRDs, name)
+		}
+	}
+	for _, release := range inv.Releases {
+		inv.Attribute(release)
+	}
+}
+
+// Attribute adds to a release's CRDs those of names that are in the cluster.
+func (inv *Inventory) Attribute(release *Release, names ...string) {
+	isAbsent := func(name string) bool { return inv.CRDs[name] == nil }
+	all := slices.DeleteFunc(slices.Concat(release.CRDs, names), isAbsent)
+	slices.Sort(all)
+	release.CRDs = slices.Compact(all)
+}
+
+// isNamedBy reports whether a CRD's annotations or labels name the release.
+func (r *Release) isNamedBy(crd *metav1.ObjectMeta) bool {
+	if owner := HelmOwner(crd); owner.Name != "" {
+		return owner.Name == r.Name && owner.Namespace == r.Target()
+	}
+	owner := fluxOwner(crd)
+	if r.Tool == Flux && r.Declaration != nil {
+		return owner.Name == r.Declaration.GetName() && owner.Namespace == r.Declaration.GetNamespace()
+	}
+	return r.Tool == Flux && owner.Name == r.Name && owner.Namespace == r.Namespace
+}
+
+// installedWith returns the release whose subchart had a CRD in its crds/ folder, or nil.
+//
+// Helm records nothing about such a CRD. But it creates them right before it stores the first revision,
+// so the release is the first one with subcharts that was installed after the CRD was created.
+func (inv *Inventory) installedWith(crd *metav1.ObjectMeta) *Release {
+	isHelm := func(entry metav1.ManagedFieldsEntry) bool { return strings.Contains(entry.Manager, "helm") }
+	if HelmOwner(crd).Name != "" || !slices.ContainsFunc(crd.ManagedFields, isHelm) {
+		return nil
+	}
+	var first *Release
+	shortest := 2 * time.Minute // Helm waits up to a minute for the CRDs, and then renders the chart.
+	for _, release := range inv.Releases {
+		if len(release.Revisions) == 0 || len(release.Revisions[0].Chart.Dependencies) == 0 {
+			continue
+		}
+		delay := release.Revisions[0].installed.Sub(crd.CreationTimestamp.Time)
+		if delay >= 0 && delay < shortest {
+			first, shortest = release, delay
+		}
+	}
+	return first
+}
