@@ -130,6 +130,16 @@ func (sh *shell) run(program string, args ...string) string {
 	return r.stdout
 }
 
+// wantExit runs a program that must end with an exit code.
+func (sh *shell) wantExit(code int, program string, args ...string) result {
+	sh.t.Helper()
+	r := sh.try(program, args...)
+	if r.code != code {
+		sh.t.Fatalf("exit code %d, want %d:\n%s%s", r.code, code, r.stdout, r.stderr)
+	}
+	return r
+}
+
 // decode runs a program that must succeed, and reads the JSON that it prints into v.
 func (sh *shell) decode(v any, program string, args ...string) {
 	sh.t.Helper()

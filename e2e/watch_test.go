@@ -160,6 +160,34 @@ func (st *stage) lost() []string {
 	return lost
 }
 
+// wantNothingLost ends the test if anything that was witnessed is gone.
+func (st *stage) wantNothingLost() {
+	st.t.Helper()
+	if lost := st.lost(); len(lost) > 0 {
+		st.t.Fatalf("these were deleted:\n  %s", strings.Join(lost, "\n  "))
+	}
+}
+
+// crdSpecs returns the spec of each CRD, by name.
+func (st *stage) crdSpecs() map[string]apiextensions.CustomResourceDefinitionSpec {
+	st.t.Helper()
+	specs := map[string]apiextensions.CustomResourceDefinitionSpec{}
+	for _, crd := range st.liveCRDs() {
+		specs[crd.Name] = crd.Spec
+	}
+	return specs
+}
+
+// crdResourceVersions returns, by name, a mark of each CRD that any write to it changes.
+func (st *stage) crdResourceVersions() map[string]string {
+	st.t.Helper()
+	versions := map[string]string{}
+	for _, crd := range st.liveCRDs() {
+		versions[crd.Name] = crd.ResourceVersion
+	}
+	return versions
+}
+
 // eventually reports whether done became true in good time.
 func eventually(done func() bool) bool {
 	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(50 * time.Millisecond) {

@@ -1,0 +1,123 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+const syncOptions = "argocd.argoproj.io/sync-options"
+
+// protect runs `crdsplit cluster protect` on the release app.
+func (st *stage) protect(flags ...string) string {
+	st.t.Helper()
+	return st.run("crdsplit", append([]string{"cluster", "protect", "app", "--yes"}, flags...)...)
+}
+
+// TestProtectCausesNoConflict upgrades a protected release to a chart with other options for Argo CD.
+func TestProtectCausesNoConflict(t *testing.T) {
+	eachChart(t, []upstream{gitOperator}, func(t *testing.T, s *subject) {
+		withOptions := func(options string, edit func(file string)) *subject {
+			return s.nextVersion(func(dir string) {
+				file := filepath.Join(dir, "templates", "crd-repositories.yaml")
+				s.replace(file, "metadata:\n", "metadata:\n  annotations: {"+syncOptions+": "+options+"}\n")
+				edit(file)
+			})
+		}
+		s.must("install app " + withOptions("Replace=true", func(string) {}).original)
+		s.witness()
+		s.editRevision("app", 1, func(stored record) { stored["future"] = record{"id": json.Number("9007199254740993")} })
+		_, before := s.readRevision("app", 1)
+
+		s.protect()
+		s.wantAnnotation(keepPolicy, "keep")
+		if got := s.liveCRD("repositories").Annotations[syncOptions]; got != "Replace=true,Prune=false,Delete=false" {
+			t.Errorf("Argo CD's options are %q", got)
+		}
+		_, after := s.readRevision("app", 1)
+		before["manifest"] = after["manifest"]
+		if !reflect.DeepEqual(after, before) {
+			t.Errorf("beside its manifest, the revision was\n%v\nand is\n%v", before, after)
+		}
+		if again := s.protect(); !strings.Contains(again, "Protected already") {
+			t.Errorf("a second run says: %s", again)
+		}
+
+		s.must("upgrade app " + withOptions("Validate=false", s.addField).original)
+		if !s.hasAddedField("repositories") {
+			t.Error("the upgrade has left the CRD as it was")
+		}
+		// The new revision is upstream's again, so only the lock stops this.
+		s.refused("uninstall", "uninstall app")
+	})
+}
+
+// TestLock follows a cluster through what status says to do, and takes the lock off again.
+func TestLock(t *testing.T) {
+	t.Parallel()
+	st := newStage(newShell(t), true)
+	git, dns := st.publish(gitOperator), st.publish(dnsOperator)
+	st.must("install app " + git.original)
+	st.must("install other " + dns.original)
+	git.witness()
+	zones, alerts := st.liveCRD("zones").Name, st.liveCRD("alerts").Name
+
+	report := st.wantExit(3, "crdsplit", "cluster", "status", "--check").stdout
+	wantRow(t, report, alerts, "Helm", st.namespace+"/app", "none", "1", "v1", "uninstall", "of", "app")
+	wantRow(t, report, zones, "nobody", "none", "1", "v1", "-")
+	lines := strings.Split(strings.TrimSpace(report), "\n")
+	st.run("sh", "-c", lines[len(lines)-1]+" --yes")
+	report = st.run("crdsplit", "cluster", "status", "--check")
+	wantRow(t, report, zones, "nobody", "keep,no-prune,lock", "1", "v1", "-")
+
+	refusal := st.fail("kubectl label crd "+zones, "kubectl", "delete", "crd", zones).stderr
+	st.protect("--no-lock")
+	st.fail("crdsplit has locked", "kubectl", "delete", "crd", alerts)
+	st.wantNothingLost()
+
+	// The lock of one release comes off alone, and the policy goes with the last.
+	st.protect("--undo")
+	st.run("kubectl", "delete", "crd", alerts, "--dry-run=server")
+	st.fail("crdsplit has locked", "kubectl", "delete", "crd", zones)
+	_, advice, _ := strings.Cut(refusal, "first run: ")
+	st.run("sh", "-c", advice)
+	st.run("kubectl", "delete", "crd", zones, "--dry-run=server")
+	st.run("crdsplit", "cluster", "protect", "--all", "--undo", "--yes")
+	st.fail("NotFound", "kubectl", "get", "validatingadmissionpolicy", "crdsplit-lock")
+	st.wantAnnotation(keepPolicy, "keep")
+	st.run("crdsplit", "cluster", "status", "--check")
+}
+
+// TestStatusFindsACRDThatIsBehind upgrades a chart whose CRDs are in crds/, which leaves them as they were.
+func TestStatusFindsACRDThatIsBehind(t *testing.T) {
+	t.Parallel()
+	s := newStage(newShell(t), false).publish(dnsOperator)
+	next := s.nextVersion(func(dir string) { s.addField(filepath.Join(dir, "crds", "zones.yaml")) })
+	s.must("install app " + s.original)
+	s.must("upgrade app " + next.original)
+	s.witness()
+
+	status := []string{"cluster", "status", "-n", s.namespace, "--mirror", next.repository}
+	report := s.run("crdsplit", status...)
+	wantRow(t, report, s.liveCRD("zones").Name, "nobody", "none", "1", "v1", "behind", "(dns-operator", "99.0.0)", "-")
+	wantRow(t, report, s.liveCRD("records").Name, "nobody", "none", "1", "v1", "current", "(dns-operator", "99.0.0)", "-")
+
+	s.run("crdsplit", next.migrate("--no-lock")...)
+	wantRow(t, s.run("crdsplit", status...), s.liveCRD("zones").Name,
+		"Helm", s.namespace+"/app-crds", "keep,no-prune", "1", "v1", "current", "(dns-operator", "99.0.0)", "-")
+}
+
+// wantRow checks that a table has a row of exactly these words.
+func wantRow(t *testing.T, table string, words ...string) {
+	t.Helper()
+	for line := range strings.Lines(table) {
+		if reflect.DeepEqual(strings.Fields(line), words) {
+			return
+		}
+	}
+	t.Errorf("no row %q in:\n%s", words, table)
+}
