@@ -52,7 +52,7 @@ func TestProtectCausesNoConflict(t *testing.T) {
 			t.Error("the upgrade has left the CRD as it was")
 		}
 		// The new revision is upstream's again, so only the lock stops this.
-		s.refused("uninstall", "uninstall app")
+		s.refused("failed to delete", "uninstall app")
 	})
 }
 

@@ -38,7 +38,7 @@ func (p *Plan) assign() {
 	for _, name := range p.Protection.CRDs {
 		var movers []*Move
 		for _, move := range p.Moves {
-			if slices.Contains(move.release.CRDs, name) {
+			if move.hasClaim(name) {
 				movers = append(movers, move)
 			}
 		}
@@ -63,6 +63,13 @@ func (p *Plan) assign() {
 			}
 		}
 	}
+}
+
+// hasClaim reports whether the move's companion should hold the named CRD, unless another does. Once a
+// release is switched and has a companion, what that leaves out is the user's choice.
+func (m *Move) hasClaim(name string) bool {
+	isDone := !m.Switch && m.installed != nil
+	return !isDone && slices.Contains(m.release.CRDs, name)
 }
 
 // holder returns the owner that a CRD stays with, or nil if one of the movers' companions may take it.

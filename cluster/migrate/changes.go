@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/cluster/check"
 	"github.com/crdsplit/crdsplit/cluster/internal/spec"
 	"github.com/crdsplit/crdsplit/packager/compat"
 )
@@ -16,6 +17,8 @@ type Changes struct {
 	CRDs []string `json:"crds"`
 	// Report lists the changes that matter to objects. It is empty if only descriptions change.
 	Report *compat.Report `json:"report"`
+	// Check says what the changes would do to the objects in the cluster.
+	Check *check.Report `json:"check"`
 }
 
 // compareSpecs works out what the companion's copies, in JSON by name, make of the CRDs that it adopts.
@@ -39,7 +42,9 @@ func (p *Plan) compareSpecs(ctx context.Context, move *Move, rendered map[string
 		}
 		move.expected[name] = expected
 		if !spec.Same(live, expected) {
-			names, before, after = append(names, name), append(before, live), append(after, expected)
+			names = append(names, name)
+			before = append(before, live)
+			after = append(after, expected)
 		}
 	}
 	if len(names) == 0 {
@@ -55,7 +60,8 @@ func (p *Plan) compareSpecs(ctx context.Context, move *Move, rendered map[string
 	if move.parent.HasExclude && report.Count(compat.Breaking) > 0 {
 		move.adoption.values["overwrite"] = true
 	}
-	return ctx.Err()
+	move.Changes.Check, err = check.Run(ctx, p.client, spec.Set(after...), check.Options{Progress: p.client.Progress})
+	return err
 }
 
 // webhookError refuses to change how a CRD converts. No check could tell whether the new webhook answers,
@@ -72,7 +78,7 @@ func webhookError(move *Move, name string) error {
 func (p *Plan) affected() error {
 	var names []string
 	for _, move := range p.Moves {
-		if move.Changes != nil && move.Changes.Report.Count(compat.Breaking) > 0 {
+		if move.Changes != nil && move.Changes.Check.Affected() {
 			names = append(names, move.release.String())
 		}
 	}
@@ -83,6 +89,9 @@ func (p *Plan) affected() error {
 }
 
 func (c *Changes) writeText(w io.Writer) {
-	fmt.Fprintf(w, "The adoption changes the spec of %s.\n", cluster.Some(c.CRDs))
 	c.Report.WriteText(w)
+	fmt.Fprintf(w, "\nIn this cluster: %s.\n", c.Check.Summary())
+	if c.Check.Affected() {
+		c.Check.WriteText(w)
+	}
 }

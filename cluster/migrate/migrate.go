@@ -83,15 +83,15 @@ type Plan struct {
 func NewPlan(ctx context.Context, client *cluster.Client, opts Options) (*Plan, error) {
 	plan := &Plan{Moves: []*Move{}, opts: opts, client: client}
 	var err error
-	plan.helm, err = findHelm(ctx, client, cmp.Or(opts.Helm, "helm"))
-	if err != nil {
-		return nil, err
-	}
 	plan.inventory, err = survey(ctx, client, opts.Release)
 	if err != nil {
 		return nil, err
 	}
 	releases, err := plan.inventory.Select(client, opts.Release)
+	if err != nil {
+		return nil, err
+	}
+	plan.helm, err = findHelm(ctx, client, cmp.Or(opts.Helm, "helm"))
 	if err != nil {
 		return nil, err
 	}

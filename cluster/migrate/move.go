@@ -143,11 +143,10 @@ func (m *Move) isOff(values map[string]any) bool {
 	return switches["enabled"] == false
 }
 
-// isSwitched reports whether a revision is what the move's switch makes.
+// isSwitched reports whether a revision is what the move's switch makes. Helm stores no trace of a subchart
+// that is off, so only the values and the absence of CRDs can tell.
 func (m *Move) isSwitched(revision *release.Revision) bool {
-	isCompanion := func(dependency release.Dependency) bool { return dependency.Name == m.parent.Companion }
-	return slices.ContainsFunc(revision.Chart.Dependencies, isCompanion) && m.isOff(revision.Values) &&
-		revision.Chart.Version == m.Version && !slices.ContainsFunc(revision.CRDs, isStored)
+	return revision.Chart.Version == m.Version && m.isOff(revision.Values) && len(revision.CRDs) == 0
 }
 
 // readLatest refuses a release whose newest revision is somebody else's unfinished work.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/cluster"
 	"github.com/crdsplit/crdsplit/cluster/release"
 	"github.com/crdsplit/crdsplit/internal/table"
 )
@@ -47,10 +48,13 @@ func (m *Move) writeText(w io.Writer) {
 		line(step, "Leave %s to %s.", name, m.Leave[name])
 	}
 	if m.Changes != nil {
+		line(step, "The adoption changes the spec of %s.", cluster.Some(m.Changes.CRDs))
 		var changes strings.Builder
 		m.Changes.writeText(&changes)
 		for text := range strings.Lines(changes.String()) {
-			line(step, "%s", text)
+			if strings.TrimSpace(text) != "" {
+				line(detail, "%s", text)
+			}
 		}
 	}
 	if m.Switch {

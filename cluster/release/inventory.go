@@ -63,8 +63,8 @@ func Survey(ctx context.Context, client *cluster.Client, namespace string) (*Inv
 // Names returns the names of the CRDs, in order.
 func (inv *Inventory) Names() []string { return slices.Sorted(maps.Keys(inv.CRDs)) }
 
-// Select returns the release of that name in the client's namespace, followed by the release of its
-// companion if there is one. Without a name it returns all releases in the client's scope.
+// Select returns the release of that name in the client's namespace. Without a name it returns all releases
+// in the client's scope.
 func (inv *Inventory) Select(client *cluster.Client, name string) ([]*Release, error) {
 	var selected []*Release
 	if name == "" {
@@ -77,9 +77,6 @@ func (inv *Inventory) Select(client *cluster.Client, name string) ([]*Release, e
 			return nil, fmt.Errorf("%w: %s in namespace %s of %s", ErrNotFound, name, client.Namespace, client)
 		}
 		selected = append(selected, named)
-		if companion := inv.CompanionOf(named); companion != nil {
-			selected = append(selected, companion)
-		}
 	}
 	for _, release := range selected {
 		if release.Unreadable != nil {
@@ -123,10 +120,12 @@ func (inv *Inventory) Find(namespace, name string) *Release {
 // CompanionOf returns the release of the companion chart that stands beside a release, or nil.
 func (inv *Inventory) CompanionOf(parent *Release) *Release {
 	companion := inv.Find(parent.Target(), helmcmd.CompanionRelease(parent.Name))
-	if companion == nil || companion.Latest() == nil || parent.Latest() == nil {
+	switch {
+	case companion == nil:
 		return nil
-	}
-	if companion.Latest().Chart.CompanionOf() != parent.Latest().Chart.Name {
+	case companion.Latest() == nil || parent.Latest() == nil:
+		return companion // Argo CD stores no chart to tell by.
+	case companion.Latest().Chart.CompanionOf() != parent.Latest().Chart.Name:
 		return nil
 	}
 	return companion
@@ -219,7 +218,11 @@ func (inv *Inventory) attributeCRDs() {
 		}
 	}
 	for _, release := range inv.Releases {
-		inv.Attribute(release)
+		var adopted []string
+		if companion := inv.CompanionOf(release); companion != nil {
+			adopted = companion.CRDs
+		}
+		inv.Attribute(release, adopted...)
 	}
 }
 

@@ -33,8 +33,8 @@ type Release struct {
 	Driver Driver
 	// Revisions is in order, oldest first. It is empty under Argo CD.
 	Revisions []*Revision
-	// CRDs names, in order, the CRDs of the cluster that came with the release at any time.
-	// Only [Survey] sets it.
+	// CRDs names, in order, the CRDs of the cluster that came with the release at any time, or with
+	// its companion. Only [Survey] sets it.
 	CRDs []string
 	// Declaration is the HelmRelease of Flux or the Application of Argo CD, if it is in this cluster.
 	Declaration *unstructured.Unstructured

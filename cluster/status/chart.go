@@ -106,16 +106,14 @@ func documentsOf(
 	}
 
 	// A release with its CRDs off has no copies of its own, so those of the chart's companion stand in.
-	others := slices.Clone(rel.CRDs)
-	if companion := inventory.CompanionOf(rel); companion != nil {
-		if current := companion.Current(); current.Chart.Version == rel.Current().Chart.Version {
+	if companion := inventory.CompanionOf(rel); companion != nil && companion.Current() != nil {
+		if current := companion.Current(); current.Chart.Version == parent.Version {
 			for _, crd := range current.CRDs {
 				documents[crd.Name] = crd.Document
 			}
 		}
-		others = append(others, companion.CRDs...)
 	}
-	others = slices.DeleteFunc(others, func(name string) bool { return documents[name] != nil })
+	others := slices.DeleteFunc(slices.Clone(rel.CRDs), func(name string) bool { return documents[name] != nil })
 	if len(others) == 0 {
 		return documents, nil
 	}

@@ -9,6 +9,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/internal/apiserver"
 	"github.com/crdsplit/crdsplit/packager/compat"
 )
 
@@ -47,23 +48,17 @@ func SameWebhook(a, b *cluster.CRD) bool {
 
 // CA returns the certificate that a CRD's conversion webhook is checked with, or nil.
 func CA(crd *cluster.CRD) []byte {
-	conversion := crd.Spec.Conversion
-	if conversion == nil || conversion.Webhook == nil || conversion.Webhook.ClientConfig == nil {
-		return nil
+	if config := apiserver.WebhookConfig(&crd.Spec); config != nil {
+		return config.CABundle
 	}
-	return conversion.Webhook.ClientConfig.CABundle
+	return nil
 }
 
 // Set returns CRDs in the form that package compat compares, without what only a cluster adds to them.
 func Set(crds ...*cluster.CRD) compat.Set {
 	set := compat.Set{}
 	for _, crd := range crds {
-		set[crd.Name], _ = json.Marshal(map[string]any{ // It came from JSON.
-			"apiVersion": apiextensionsv1.SchemeGroupVersion.String(),
-			"kind":       "CustomResourceDefinition",
-			"metadata":   map[string]string{"name": crd.Name},
-			"spec":       crd.Spec,
-		})
+		set[crd.Name] = apiserver.Encode(crd)
 	}
 	return set
 }
