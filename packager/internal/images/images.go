@@ -81,20 +81,19 @@ type input struct {
 	Options Options
 }
 
-var findTask = worker.Define("images", func(ctx context.Context, in input, _ worker.Progress) (*Report, error) {
-	return find(ctx, in.Archive, in.Options)
-})
+var findTask = worker.Define("images", find)
 
 // Find lists the images of a chart archive. It is safe for concurrent use.
 func Find(ctx context.Context, archive []byte, opts Options) (*Report, error) {
 	return findTask.Run(ctx, opts.Workers, input{Archive: archive, Options: opts}, nil)
 }
 
-func find(ctx context.Context, archive []byte, opts Options) (*Report, error) {
+func find(ctx context.Context, in input, progress worker.Progress) (*Report, error) {
+	opts := in.Options
 	if err := opts.Check(); err != nil {
 		return nil, err
 	}
-	chart, err := chartfile.Load(archive)
+	chart, err := chartfile.Load(in.Archive)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +105,7 @@ func find(ctx context.Context, archive []byte, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	viewer := newViewer(engine, chart)
+	viewer := newViewer(engine, chart, progress)
 	given, err := viewer.view(ctx, opts.Values, nil)
 	if err != nil {
 		return nil, err

@@ -247,6 +247,21 @@ func TestRelocateLeavesExcludedImagesAlone(t *testing.T) {
 	}
 }
 
+func TestRelocateTellsWhenItRepeatsTheUsersValues(t *testing.T) {
+	files := testchart.Files{
+		"values.yaml":      "{image: 'ex.io/a:1', args: ['--image=ex.io/b:1']}",
+		"templates/a.yaml": pod("a", "{{ .Values.image }}") + "      args: {{ toJson .Values.args }}\n",
+	}
+	for given, want := range map[string]bool{
+		"image: 'ex.io/a:2'":                             false,
+		"args: ['--image=ex.io/b:2', --password=sesame]": true,
+	} {
+		if got := relocate(t, files, images.Options{Values: parseValues(t, given)}); got.RepeatsGiven != want {
+			t.Errorf("with %s, RepeatsGiven is %v", given, got.RepeatsGiven)
+		}
+	}
+}
+
 // TestRelocateMovesExactlyTheImagesThatCanMove mixes the ways of naming an image at random.
 func TestRelocateMovesExactlyTheImagesThatCanMove(t *testing.T) {
 	// In each way, KEY is the image's own value and NAME is its repository.

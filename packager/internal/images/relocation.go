@@ -19,6 +19,9 @@ type Relocation struct {
 	// Values go after the user's own. They were proved by rendering the chart with them: each image that
 	// is not in Unmoved is the mirror's, and nothing else has changed but the fields in AlsoChanged.
 	Values map[string]any `json:"values"`
+	// RepeatsGiven is set if Values hold a list or a long text of the user's values, which had to be
+	// repeated whole to change an image in it. They may then hold secrets, and do not belong in a log.
+	RepeatsGiven bool `json:"repeatsGiven,omitempty"`
 	// Moved lists the images that the chart then takes from the mirror alone, by their upstream names.
 	Moved []string `json:"moved"`
 	// Unmoved lists the images that the values leave where they are, in one place at least.
@@ -46,12 +49,13 @@ type ContainerdMirror struct {
 // report describes the best state.
 func (r *relocator) report(destination string, images []Image) *Relocation {
 	relocation := &Relocation{
-		Destination: destination,
-		Values:      r.best.file,
-		Moved:       []string{},
-		Unmoved:     []Unmoved{},
-		AlsoChanged: r.compare(r.best.view).followers,
-		Containerd:  []ContainerdMirror{},
+		Destination:  destination,
+		Values:       r.best.file,
+		RepeatsGiven: repeats(r.best.file, r.given),
+		Moved:        []string{},
+		Unmoved:      []Unmoved{},
+		AlsoChanged:  r.compare(r.best.view).followers,
+		Containerd:   []ContainerdMirror{},
 	}
 	reasons := map[string]string{}
 	for _, g := range r.goals(r.best.view) {
@@ -85,6 +89,20 @@ func (r *relocator) report(destination string, images []Image) *Relocation {
 		relocation.Containerd = append(relocation.Containerd, containerdMirror(registries[registry], destination))
 	}
 	return relocation
+}
+
+// repeats tells whether a file restates more of the given values than the names of images.
+func repeats(file, given map[string]any) bool {
+	found := false
+	walkValues(file, nil, func(path valuePath, _ any) {
+		switch original := path.in(given).(type) {
+		case []any:
+			found = true
+		case string:
+			found = found || strings.ContainsAny(original, separators)
+		}
+	})
+	return found
 }
 
 func (r *relocator) reasonFor(g goal) string {

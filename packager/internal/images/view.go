@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/worker"
 )
 
 // viewer renders one chart under many sets of values. It reads each distinct output once.
@@ -26,8 +28,12 @@ type viewer struct {
 	upgrades bool
 	contents map[string]*content
 	// renders counts the views so far.
-	renders int
+	renders  int
+	progress worker.Progress
 }
+
+// rendersPerStep is how many renders share a worker's allowance of time, which is made for one split.
+const rendersPerStep = 10
 
 // view is what a chart renders under one set of values, as an install and as an upgrade.
 type view struct {
@@ -63,8 +69,14 @@ type content struct {
 // templateFilter picks the templates to run. A nil one picks all.
 type templateFilter = func(chart *chartfile.Chart, name string) bool
 
-func newViewer(engine *render.Engine, chart *chartfile.Chart) *viewer {
-	v := &viewer{engine: engine, chart: chart, instances: instancesOf(chart), contents: map[string]*content{}}
+func newViewer(engine *render.Engine, chart *chartfile.Chart, progress worker.Progress) *viewer {
+	v := &viewer{
+		engine:    engine,
+		chart:     chart,
+		instances: instancesOf(chart),
+		contents:  map[string]*content{},
+		progress:  progress,
+	}
 	for _, n := range v.instances {
 		for _, template := range n.chart.Helm.Templates {
 			for _, field := range []string{".IsUpgrade", ".IsInstall", ".Revision"} {
@@ -84,9 +96,13 @@ func (v *viewer) view(ctx context.Context, values map[string]any, only templateF
 	return seen, seen.err
 }
 
-// attempt is view for values that the chart may not accept. It fails only if ctx has ended.
+// attempt is view for values that the chart may not accept. It fails only at a limit, or if ctx
+// has ended.
 func (v *viewer) attempt(ctx context.Context, values map[string]any, only templateFilter) (*view, error) {
 	v.renders++
+	if v.renders%rendersPerStep == 0 {
+		v.progress(v.renders, maxRenders)
+	}
 	seen := &view{}
 	for _, upgrade := range []bool{false, true} {
 		if upgrade && !v.upgrades {
@@ -95,6 +111,9 @@ func (v *viewer) attempt(ctx context.Context, values map[string]any, only templa
 		release := render.Probe
 		release.Upgrade = upgrade
 		outputs, err := v.engine.Render(ctx, v.chart, render.Request{Values: values, Release: release, Only: only})
+		if errors.Is(err, render.ErrLimit) {
+			return nil, err
+		}
 		if err != nil {
 			return &view{err: err}, ctx.Err()
 		}
