@@ -79,7 +79,7 @@ func (s *splitter) renderCRDs(
 
 // whyTied says why a CRD cannot be a file, given its copy for another release, or returns "".
 func whyTied(crd render.Object, other *manifest.Object) (string, error) {
-	if crd.From.Refusal != "" || !discover.ValidName(crd.Name()) {
+	if crd.From.Refusal != "" || !manifest.ValidCRDName(crd.Name()) {
 		return "it needs values that have no default", nil
 	}
 	if other == nil {

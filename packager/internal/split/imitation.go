@@ -10,6 +10,7 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
 // imitation is what the companion, as a release of its own, needs to stand in for the parent.
@@ -135,9 +136,9 @@ func (s *splitter) conditionValues(of *discover.Instance, all map[string]any) ma
 		for _, condition := range n.ConditionPaths() {
 			relative, isBelow := strings.CutPrefix(condition, of.ID+".")
 			path := strings.Split(relative, ".")
-			on, isSet := discover.ValueAt(all, path).(bool)
+			on, isSet := valuetree.At(all, path).(bool)
 			if isSet && (isBelow || of.Parent == nil) {
-				picked = discover.With(picked, path, on)
+				picked = valuetree.With(picked, path, on)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/format"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
 // A dependency's condition sees only the values below the chart that declares it, and obeys the
@@ -157,7 +158,7 @@ func hasHiddenDefault(gate *discover.Instance) bool {
 	}
 	for above := gate.Parent; above.Parent != nil; above = above.Parent {
 		for _, path := range paths {
-			if discover.ValueAt(above.Chart.Helm.Values, strings.Split(path, ".")) != nil {
+			if valuetree.At(above.Chart.Helm.Values, strings.Split(path, ".")) != nil {
 				return true
 			}
 		}
