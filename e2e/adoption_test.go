@@ -149,7 +149,7 @@ func TestInjectedCAIsKept(t *testing.T) {
 // TestSkippedCRDsSurviveTheFirstUpgrade has each way of leaving out a CRD that exists.
 func TestSkippedCRDsSurviveTheFirstUpgrade(t *testing.T) {
 	unless := func(condition, plural string) string {
-		crd := strings.Replace(testchart.CRD(plural+"."+plural+".example.com"), "Thing", "Kind"+plural, 1)
+		crd := testchart.CRD(plural+"."+plural+".example.com") + "        x-kubernetes-preserve-unknown-fields: true\n"
 		return "{{- if not (" + condition + ") }}\n" + crd + "{{- end }}\n"
 	}
 	files := testchart.Files{

@@ -218,16 +218,22 @@ func (j judge) lifecycles(want objects, sets []string, other, leftOut string) {
 		j.same("the other objects", given, want.others(), got.others())
 	}
 	if given, got, ok := j.switched(sets, other, "installOnce=true"); ok {
-		specs, asked := j.specsVia(got, true), want.specs()
-		// The rest of the companion's set may come too.
-		for _, crd := range j.pair.CRDs {
-			if asked[crd.Name] == nil && groupOf(crd.Name) != leftOut {
-				delete(specs, crd.Name)
-			}
-		}
-		j.same("the CRDs", given, asked, specs)
+		j.same("the CRDs", given, want.specs(), j.askedFromFolder(got, want, leftOut))
 		j.same("the other objects", given, want.others(), got.others())
 	}
+}
+
+// askedFromFolder returns the specs that installOnce=true delivered. The rest of the companion's
+// set may come too, unless its group is left out, and is not returned.
+func (j judge) askedFromFolder(got, asked objects, leftOut string) map[string]any {
+	j.Helper()
+	specs, wanted := j.specsVia(got, true), asked.specs()
+	for _, crd := range j.pair.CRDs {
+		if wanted[crd.Name] == nil && groupOf(crd.Name) != leftOut {
+			delete(specs, crd.Name)
+		}
+	}
+	return specs
 }
 
 // alone checks the companion on its own: given sets, it renders what upstream does with on and sets.
@@ -244,6 +250,12 @@ func (j judge) alone(on []string, sets ...string) {
 	if got, ok := j.split(j.pair.Companion.Data, "rel-crds", below...); ok {
 		j.same("the companion's CRDs", below, want.specs(), j.specsVia(got, false))
 		j.same("the companion's other objects", below, objects(nil), got.others())
+	}
+	once := slices.Concat(below, []string{"installOnce=true"})
+	if got, ok := j.split(j.pair.Companion.Data, "rel-crds", once...); ok {
+		j.same("the companion's CRDs", once, want.specs(), j.askedFromFolder(got, want, ""))
+	} else if len(sets) == 0 && len(j.pair.Notices) == 0 {
+		j.Errorf("the companion refuses installOnce=true for its own set, and no notice says so")
 	}
 }
 

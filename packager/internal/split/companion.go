@@ -27,6 +27,8 @@ func (s *splitter) companion(ctx context.Context, parent *draft) (*chartfile.Cha
 
 	p := s.page()
 	p.HelmsDiffer = helmsDiffer
+	// Only the parent's values turn off the carriers that are for a release of the companion.
+	p.TurnsOffAlone = false
 	files, err := s.companionFiles(p)
 	if err != nil {
 		return nil, err

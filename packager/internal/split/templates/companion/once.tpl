@@ -35,14 +35,14 @@ every CRD that the values ask for, as they ask for it.
     {{- end }}
 [[- if .HasStatic ]]
     {{- range $state.plan.static }}
-      {{- if and (hasKey $unasked .name) (hasKey $state.charts (.chart | default "")) (not $state.standalone) }}
+      {{- $chartOn := hasKey $state.charts (.chart | default "") }}
+      {{- if not (and $chartOn (include "crdsplit.allows" (dict "state" $state "group" .group))) }}
+      {{- else if hasKey $unasked .name }}
         {{- $copy := dict "state" $state "static" . "file" (get $unasked .name) }}
         {{- template "crdsplit.loadStatic" $copy }}
         {{- template "crdsplit.compareOnce" $copy }}
-      {{- else if and $state.standalone (hasKey $state.charts (.chart | default "")) (not (hasKey $delivered .name)) }}
-        {{- if include "crdsplit.allows" (dict "state" $state "group" .group) }}
-          {{- template "crdsplit.refuseOnce" dict "state" $state "crd" . "problem" "it is not in the fixed set of crds/" }}
-        {{- end }}
+      {{- else if and $state.standalone (not (hasKey $delivered .name)) }}
+        {{- template "crdsplit.refuseOnce" dict "state" $state "crd" . "problem" "it is not in the fixed set of crds/" }}
       {{- end }}
     {{- end }}
 [[- end ]]
