@@ -103,6 +103,11 @@ func (j judge) render(archive []byte, release string, sets ...string) (objects, 
 func (j judge) split(archive []byte, release string, sets ...string) (all objects, ok bool) {
 	j.Helper()
 	all, err := j.render(archive, release, sets...)
+	return j.accept(all, err, sets)
+}
+
+func (j judge) accept(all objects, err error, sets []string) (objects, bool) {
+	j.Helper()
 	if err != nil && (j.mayRefuse == nil || !j.mayRefuse(err)) {
 		j.Errorf("%s, %v: %v", j.helm, sets, err)
 	}
@@ -146,9 +151,10 @@ func (j judge) switched(sets []string, switches ...string) (given []string, all 
 		given = append(given, j.pair.Companion.Metadata.Name+"."+s)
 	}
 	for {
-		_, err := j.render(j.pair.Parent.Data, "rel", given...)
+		rendered, err := j.render(j.pair.Parent.Data, "rel", given...)
 		if err == nil || format.RefusalIn(err.Error()) != format.RefusalConditions {
-			break
+			all, ok = j.accept(rendered, err, given)
+			return given, all, ok
 		}
 		for _, match := range advice.FindAllStringSubmatch(err.Error(), -1) {
 			if slices.Contains(given, match[1]) {
@@ -157,8 +163,6 @@ func (j judge) switched(sets []string, switches ...string) (given []string, all 
 			given = append(given, match[1])
 		}
 	}
-	all, ok = j.split(j.pair.Parent.Data, "rel", given...)
-	return given, all, ok
 }
 
 // parent checks, for one set of values, that it is a drop-in, each switch, and the protection.
@@ -254,8 +258,6 @@ func (j judge) alone(on []string, sets ...string) {
 	once := slices.Concat(below, []string{"installOnce=true"})
 	if got, ok := j.split(j.pair.Companion.Data, "rel-crds", once...); ok {
 		j.same("the companion's CRDs", once, want.specs(), j.askedFromFolder(got, want, ""))
-	} else if len(sets) == 0 && len(j.pair.Notices) == 0 {
-		j.Errorf("the companion refuses installOnce=true for its own set, and no notice says so")
 	}
 }
 

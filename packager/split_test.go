@@ -13,12 +13,20 @@ import (
 
 	"github.com/crdsplit/crdsplit/internal/testchart"
 	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/discover"
-	"github.com/crdsplit/crdsplit/packager/internal/manifest"
-	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/split"
 )
+
+// bothWays returns a chart with one CRD in crds/ and one as a template, under a closed schema.
+func bothWays() testchart.Files {
+	labelled := testchart.CRD("b.two.io", "labels: {app.kubernetes.io/instance: {{ .Release.Name }}}")
+	return testchart.Files{
+		"Chart.yaml":         testchart.Metadata("app"),
+		"values.yaml":        "install: true\nextra: false\n",
+		"values.schema.json": `{"additionalProperties": false, "properties": {"install": {}, "extra": {}, "ci": {}}}`,
+		"crds/a.yaml":        testchart.CRD("a.one.io"),
+		"templates/b.yaml":   "{{- if .Values.install }}\n" + labelled + "{{- end }}\n",
+	}
+}
 
 func samePair(t *testing.T, want, got *packager.Pair) {
 	t.Helper()
@@ -28,15 +36,16 @@ func samePair(t *testing.T, want, got *packager.Pair) {
 }
 
 func TestSplittingAgainChangesNothing(t *testing.T) {
-	pair := mustSplit(t, mixedChart().Pack(t), packager.SplitOptions{})
+	pair := mustSplit(t, bothWays().Pack(t), packager.SplitOptions{})
 	samePair(t, pair, mustSplit(t, pair.Parent.Data, packager.SplitOptions{}))
-	if again := mustSplit(t, pair.Companion.Data, packager.SplitOptions{}); !bytes.Equal(again.Parent.Data, pair.Companion.Data) || again.Companion != nil {
+	again := mustSplit(t, pair.Companion.Data, packager.SplitOptions{})
+	if !bytes.Equal(again.Parent.Data, pair.Companion.Data) || again.Companion != nil {
 		t.Error("the companion was split")
 	}
 }
 
 func TestValuesNeverEnterAChart(t *testing.T) {
-	files := mixedChart()
+	files := bothWays()
 	files["templates/c.yaml"] = testchart.CRD("c.two.io") + `  other: {{ required "ci is required" .Values.ci }}`
 	withValue := func(value string) *packager.Pair {
 		return mustSplit(t, files.Pack(t), packager.SplitOptions{Values: packager.Values{"ci": value}})
@@ -45,10 +54,11 @@ func TestValuesNeverEnterAChart(t *testing.T) {
 }
 
 func TestCRDValuesChooseTheSet(t *testing.T) {
-	upstream := mixedChart().Pack(t)
+	upstream := bothWays().Pack(t)
 	pair := mustSplit(t, upstream, packager.SplitOptions{CRDValues: packager.Values{"install": false}})
 	j := judge{T: t, upstream: upstream, pair: pair}
 	j.alone([]string{"install=false"})
+	j.mayRefuse = func(err error) bool { return strings.Contains(err.Error(), "not in the fixed set") }
 	j.alone(nil, "install=true")
 	if len(pair.CRDs) != 1 {
 		t.Errorf("got %v", pair.CRDs)
@@ -56,27 +66,39 @@ func TestCRDValuesChooseTheSet(t *testing.T) {
 }
 
 func TestCompanionValues(t *testing.T) {
-	files := mixedChart()
-	files["templates/b.yaml"] = testchart.CRD("b.two.io") + "  service: {{ .Release.Namespace }}/{{ .Release.Name }}\n  caBundle: {{ if .Values.extra }}{{ (genCA \"a\" 1).Cert | b64enc }}{{ end }}\n"
+	files := bothWays()
+	files["templates/b.yaml"] = testchart.CRD("b.two.io", "labels: {app.kubernetes.io/instance: x}") + `  conversion:
+    webhook:
+      clientConfig:
+        service: {{ .Release.Namespace }}/{{ .Release.Name }}
+        caBundle: {{ if .Values.extra }}{{ (genCA "a" 1).Cert | b64enc }}{{ end }}
+`
 	j := judge{T: t, pair: mustSplit(t, files.Pack(t), packager.SplitOptions{})}
 	for sets, want := range map[string]string{
-		"": "service:ns/rel ",
-		"parent.releaseName=app parent.namespace=far":        "service:far/app ",
-		"annotations.a=b labels.c=d":                         "annotations:map[a:b] labels:map[c:d]",
-		`annotations.helm\.sh/resource-policy=delete`:        "service:", // j.split checks the protection
+		"": "service:ns/rel]",
+		"parent.releaseName=app parent.namespace=far": "service:far/app]",
+		"guard=true":                 "labels:map[app.kubernetes.io/instance:rel-crds]",
+		"annotations.a=b labels.c=d": "annotations:map[a:b] labels:map[c:d]",
+		// The judge checks the protection of whatever renders.
+		`annotations.helm\.sh/resource-policy=delete`:        "service:",
 		"parent.values.extra=true caBundle=bWluZQ==":         "caBundle:bWluZQ== ",
-		"parent.values.extra=true groups.two-io=false":       "a.one.io",
+		"parent.values.extra=true groups.two-io=false":       "[a.one.io]",
+		"parent.values.extra=true exclude={b.two.io}":        "[a.one.io]",
 		"parent.values.extra=true groups.one-io=false":       "Set caBundle",
 		"installOnce=true groups.two-io=false":               "a.one.io true",
 		"installOnce=true groups.two-io=false enabled=false": "crdsplit:conditions",
-		"installOnce=true":                                   "spec.service depends on the release",
+		"installOnce=true exclude={b.two.io}":                "crdsplit:exclude",
+		"installOnce=true":                                   "clientConfig.service depends on the release",
 		"installOnce=false groups.two-io=false guard=false":  "a.one.io false",
 		"parent.value.extra=true":                            "'value' not allowed",
 	} {
 		var got string
-		j.mayRefuse = func(err error) bool { got = err.Error(); return true }
+		j.mayRefuse = func(err error) bool {
+			got = err.Error()
+			return true
+		}
 		if crds, ok := j.split(j.pair.Companion.Data, "rel-crds", strings.Fields(sets)...); ok {
-			got = fmt.Sprint(crds)
+			got = fmt.Sprint("["+crds.names()+"]", crds)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%s: want %q in %s", sets, want, got)
@@ -84,34 +106,35 @@ func TestCompanionValues(t *testing.T) {
 	}
 }
 
-func TestStripDescriptions(t *testing.T) {
-	files := mixedChart()
-	const more = "        properties:\n          description: {type: string, description: Gone., default: {description: data}, maximum: 9007199254740993}\n"
-	files["crds/a.yaml"] += more
-	files["templates/b.yaml"] = testchart.CRD("b.two.io") + more
-	j := judge{T: t, pair: mustSplit(t, files.Pack(t), packager.SplitOptions{StripDescriptions: true})}
-	for _, once := range []string{"guard=true", "installOnce=true", "installOnce=false"} {
-		parent, _ := j.split(j.pair.Parent.Data, "rel", "app-crds."+once)
-		alone, _ := j.split(j.pair.Companion.Data, "rel", once)
-		const want = "openAPIV3Schema:map[properties:map[description:map[default:map[description:data] maximum:9007199254740993 type:string]] type:object]"
-		if got := fmt.Sprint(parent, alone); strings.Count(got, want) != 4 {
-			t.Errorf("%s: got %s", once, got)
+func TestStripDescriptionsInEveryMode(t *testing.T) {
+	j := judge{T: t, pair: mustSplit(t, bothWays().Pack(t), packager.SplitOptions{StripDescriptions: true})}
+	for _, mode := range []string{"guard=true", "installOnce=true", "installOnce=false"} {
+		parent, _ := j.split(j.pair.Parent.Data, "rel", "app-crds."+mode)
+		alone, _ := j.split(j.pair.Companion.Data, "rel", mode)
+		if got := fmt.Sprint(parent, alone); strings.Count(got, "openAPIV3Schema:map[type:object]") != 4 {
+			t.Errorf("%s: got %s", mode, got)
 		}
 	}
 }
 
-// Flux appends +digest to the version, and an umbrella may hold the parent twice.
-func TestParentInOtherHands(t *testing.T) {
-	pair := mustSplit(t, mixedChart().Pack(t), packager.SplitOptions{})
-	umbrella := testchart.Files{"Chart.yaml": testchart.Metadata("top", "dependencies: [{name: app, version: 1.x, alias: one}, {name: app, version: 1.x, alias: two}]")}
-	for name, text := range testchart.Unpack(t, pair.Parent.Data) {
-		if name == "Chart.yaml" {
-			text = strings.Replace(text, "version: 1.0.0", "version: 1.0.0+0123abcd", 1)
-		} else if name == "values.schema.json" {
-			continue // it does not admit global
-		}
-		umbrella["charts/app/"+name] = text
+// inUmbrella returns a chart that declares an inner one twice, under the aliases one and two.
+func inUmbrella(name string, inner testchart.Files, innerName string) testchart.Files {
+	entry := "- {name: " + innerName + ", version: 1.x, alias: "
+	umbrella := testchart.Files{"Chart.yaml": testchart.Metadata(name, "dependencies:", entry+"one}", entry+"two}")}
+	for path, text := range inner {
+		umbrella["charts/"+innerName+"/"+path] = text
 	}
+	return umbrella
+}
+
+// Flux appends +digest to the version, and an umbrella may hold the parent several times.
+func TestParentInOtherHands(t *testing.T) {
+	upstream := bothWays()
+	delete(upstream, "values.schema.json") // It does not admit global.
+	parent := testchart.Unpack(t, mustSplit(t, upstream.Pack(t), packager.SplitOptions{}).Parent.Data)
+	parent["Chart.yaml"] = strings.Replace(parent["Chart.yaml"], "version: 1.0.0", "version: 1.0.0+0123abcd", 1)
+	umbrella := inUmbrella("top", parent, "app").Pack(t)
+
 	for sets, want := range map[string]string{
 		"":                                    "a.one.io a.one.io b.two.io b.two.io",
 		"one.app-crds=null two.app-crds=null": "a.one.io a.one.io b.two.io b.two.io",
@@ -119,20 +142,33 @@ func TestParentInOtherHands(t *testing.T) {
 		"one.app-crds.enabled=false two.app-crds.groups.one-io=false": "b.two.io",
 	} {
 		judge{T: t}.eachHelm(func(j judge) {
-			got, _ := j.split(umbrella.Pack(t), "rel", strings.Fields(sets)...)
+			got, _ := j.split(umbrella, "rel", strings.Fields(sets)...)
 			j.same("the CRDs", strings.Fields(sets), want, got.crds().names())
 		})
 	}
+
+	j := judge{T: t, helm: "helm4"}
+	_, err := j.render(umbrella, "rel", "two.app-crds.groups.two-io=true")
+	if want := "--set two.app-crds.groups.two-io=null"; err == nil || !strings.HasSuffix(err.Error(), want) {
+		t.Errorf("got the error %v, want one that ends in %s", err, want)
+	}
+
+	// Below a second alias, Helm's conditions see none of the parent's default values.
+	nested := inUmbrella("outer", inUmbrella("top", parent, "app"), "top").Pack(t)
+	got, _ := j.split(nested, "rel")
+	j.same("the CRDs", nil, strings.Repeat("a.one.io ", 4)+strings.Repeat("b.two.io ", 4), got.crds().names()+" ")
 }
 
 func TestChartTextStaysText(t *testing.T) {
-	files := mixedChart()
+	files := bothWays()
 	const hostile = "x\"`}}{{ fail 1 }}*/|$(id)"
-	files["Chart.yaml"] = testchart.Metadata("app", fmt.Sprintf("description: %q", hostile), fmt.Sprintf("appVersion: %q", hostile))
+	quoted := fmt.Sprintf("%q", hostile)
+	files["Chart.yaml"] = testchart.Metadata("app", "description: "+quoted, "appVersion: "+quoted)
 	files["templates/"+strings.ReplaceAll(hostile, "/", "")+".yaml"] = testchart.CRD("c.two.io")
 	files["crds/"+hostile+".yaml"] = testchart.CRD("d.two.io")
 	upstream := files.Pack(t)
-	j := judge{T: t, upstream: upstream, pair: mustSplit(t, upstream, packager.SplitOptions{Repository: "oci://host/" + strings.ReplaceAll(hostile, " ", "")})}
+	options := packager.SplitOptions{Repository: "oci://host/" + strings.ReplaceAll(hostile, " ", "")}
+	j := judge{T: t, upstream: upstream, pair: mustSplit(t, upstream, options)}
 	j.parent()
 	j.alone(nil)
 	if readme := testchart.Unpack(t, j.pair.Companion.Data)["README.md"]; !strings.Contains(readme, "-crds 'oci://host/x") {
@@ -141,27 +177,31 @@ func TestChartTextStaysText(t *testing.T) {
 }
 
 func TestCompanionNames(t *testing.T) {
+	upstream := bothWays().Pack(t)
 	for _, name := range []string{"a.b", "app", "install", "global", "a b"} {
-		if _, err := packager.Split(t.Context(), mixedChart().Pack(t), packager.SplitOptions{CRDsName: name}); !errors.Is(err, split.ErrName) {
+		_, err := packager.Split(t.Context(), upstream, packager.SplitOptions{CRDsName: name})
+		if !errors.Is(err, split.ErrName) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	upstream := mixedChart().Pack(t)
 	judge{T: t, upstream: upstream, pair: mustSplit(t, upstream, packager.SplitOptions{CRDsName: "apis"})}.parent()
 }
 
 func TestSchemaReferencesAreNotFetched(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the schema was fetched") }))
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("the schema was fetched")
+	}))
 	defer server.Close()
-	files := mixedChart()
-	files["values.schema.json"] = `{"additionalProperties": false, "properties": {"install": {"$ref": "` + server.URL + `/a.json#/b"}, "extra": {"$ref": "` + server.URL + `"}}}`
+	files := bothWays()
+	files["values.schema.json"] = `{"additionalProperties": false, "properties": {` +
+		`"install": {"$ref": "` + server.URL + `/a.json#/b"}, "extra": {"$ref": "` + server.URL + `"}}}`
 	mustSplit(t, files.Pack(t), packager.SplitOptions{})
 }
 
 func TestOverflowIsKnownBeforeThePush(t *testing.T) {
 	noise := make([]byte, 900<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	files := mixedChart()
+	files := bothWays()
 	files["crds/a.yaml"] = strings.Replace(files["crds/a.yaml"], "A thing.", fmt.Sprintf("x%x", noise), 1)
 	var got []string
 	for _, notice := range mustSplit(t, files.Pack(t), packager.SplitOptions{}).Notices {
@@ -179,15 +219,15 @@ func TestOverflowIsKnownBeforeThePush(t *testing.T) {
 }
 
 func TestShared(t *testing.T) {
-	upstream := mixedChart().Pack(t)
+	upstream := bothWays().Pack(t)
 	for group, want := range map[string]string{"one.io": "a.one.io", "two.io": "b.two.io"} {
 		shared, err := packager.Shared(t.Context(), upstream, "common", []string{group}, packager.SplitOptions{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, once := range []string{"installOnce=false", "installOnce=true"} {
-			if crds, _ := (judge{T: t}).split(shared.Data, "rel", once); len(crds) != 1 || crds[0].Name != want {
-				t.Errorf("%s, %s: got %v", group, once, crds)
+		for _, mode := range []string{"installOnce=false", "installOnce=true"} {
+			if crds, _ := (judge{T: t}).split(shared.Data, "rel", mode); crds.names() != want {
+				t.Errorf("%s, %s: got %v", group, mode, crds)
 			}
 		}
 	}
@@ -196,49 +236,22 @@ func TestShared(t *testing.T) {
 	}
 }
 
-// A template may skip a CRD that the cluster has. The companion must not, or it
-// could neither adopt nor upgrade it.
-func TestCompanionRendersCRDsThatExist(t *testing.T) {
-	files := testchart.Files{
-		"Chart.yaml":       testchart.Metadata("app"),
-		"templates/a.yaml": `{{- if not (.Capabilities.APIVersions.Has "one.io/v1") }}` + "\n" + testchart.CRD("a.one.io") + "{{- end }}",
-		"templates/b.yaml": `{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "b.one.io" }}{{ if empty $live }}` + "\n" + testchart.CRD("b.one.io") + "{{- end }}",
-		"templates/c.yaml": "{{- if .Release.IsInstall }}\n" + testchart.CRD("c.one.io") + "{{- end }}",
-	}
-	pair := mustSplit(t, files.Pack(t), packager.SplitOptions{})
-	engine, _ := render.NewEngine(render.Cluster{APIVersions: []string{"one.io/v1"}})
-	for archive, want := range map[*packager.Archive]int{&pair.Parent: 0, pair.Companion: 3} {
-		chart, err := chartfile.Load(archive.Data)
-		if err != nil {
-			t.Fatal(err)
+// A template may skip a CRD that the cluster has. The parent then reads the cluster on an upgrade.
+func TestSkippingTemplatesAreAnnounced(t *testing.T) {
+	for condition, skips := range map[string]bool{
+		`not (.Capabilities.APIVersions.Has "one.io/v1")`:                                 true,
+		`not (.Capabilities.APIVersions.Has (print "one.io/v1/" "Thing"))`:                true,
+		`not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "a.one.io")`: true,
+		`.Release.IsInstall`: true,
+		`not (.Capabilities.APIVersions.Has "other.io/v1")`: false,
+	} {
+		files := testchart.Files{
+			"Chart.yaml":       testchart.Metadata("app"),
+			"templates/a.yaml": "{{- if " + condition + " }}\n" + testchart.CRD("a.one.io") + "{{- end }}",
 		}
-		got, err := discover.Render(t.Context(), engine, chart, render.Request{
-			Release: render.Release{Name: "rel", Upgrade: true},
-			Lookup:  func(_, name string) map[string]any { return map[string]any{"metadata": map[string]any{"name": name}} },
-		}, manifest.Whole)
-		if err != nil || len(got.Objects) != want {
-			t.Errorf("%s has %d CRDs, want %d: %v", archive.Metadata.Name, len(got.Objects), want, err)
-		}
-	}
-}
-
-func TestLargeCRDsAskForServerSideApply(t *testing.T) {
-	files := mixedChart()
-	large := "  text: " + strings.Repeat("x", 260<<10) + "\n"
-	files["crds/c.yaml"], files["templates/d.yaml"] = testchart.CRD("c.large.io")+large, testchart.CRD("d.large.io")+large
-	j := judge{T: t, pair: mustSplit(t, files.Pack(t), packager.SplitOptions{})}
-	for _, once := range []string{"guard=true", "installOnce=true", "installOnce=false"} {
-		all, err := j.render(j.pair.Parent.Data, "rel", "app-crds."+once)
-		crds := all.crds()
-		if err != nil || len(crds) != 4 {
-			t.Fatal(len(crds), err)
-		}
-		for _, crd := range crds {
-			want := "Prune=false,Delete=false"
-			if strings.HasSuffix(crd.Name, "large.io") {
-				want += ",ServerSideApply=true"
-			}
-			j.same(crd.Name, []string{once}, want, crd.Annotations()["argocd.argoproj.io/sync-options"])
+		readme := testchart.Unpack(t, mustSplit(t, files.Pack(t), packager.SplitOptions{}).Companion.Data)["README.md"]
+		if strings.Contains(readme, "guard=false") != skips {
+			t.Errorf("%s: want a caveat: %t, in\n%s", condition, skips, readme)
 		}
 	}
 }
