@@ -13,6 +13,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - makezero
     - misspell
     - modernize
@@ -30,6 +31,9 @@ linters:
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

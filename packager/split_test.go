@@ -70,17 +70,17 @@ func TestCompanionValues(t *testing.T) {
 	files["templates/b.yaml"] = testchart.CRD("b.two.io", "labels: {app.kubernetes.io/instance: x}") + `  conversion:
     webhook:
       clientConfig:
-        service: {{ .Release.Namespace }}/{{ .Release.Name }}
+        url: {{ .Release.Namespace }}/{{ .Release.Name }}
         caBundle: {{ if .Values.extra }}{{ (genCA "a" 1).Cert | b64enc }}{{ end }}
 `
 	j := judge{T: t, pair: mustSplit(t, files.Pack(t), packager.SplitOptions{})}
 	for sets, want := range map[string]string{
-		"": "service:ns/rel]",
-		"parent.releaseName=app parent.namespace=far": "service:far/app]",
+		"": "url:ns/rel]",
+		"parent.releaseName=app parent.namespace=far": "url:far/app]",
 		"guard=true":                 "labels:map[app.kubernetes.io/instance:rel-crds]",
 		"annotations.a=b labels.c=d": "annotations:map[a:b] labels:map[c:d]",
 		// The judge checks the protection of whatever renders.
-		`annotations.helm\.sh/resource-policy=delete`:        "service:",
+		`annotations.helm\.sh/resource-policy=delete`:        "url:",
 		"parent.values.extra=true caBundle=bWluZQ==":         "caBundle:bWluZQ== ",
 		"parent.values.extra=true groups.two-io=false":       "[a.one.io]",
 		"parent.values.extra=true exclude={b.two.io}":        "[a.one.io]",
@@ -88,7 +88,7 @@ func TestCompanionValues(t *testing.T) {
 		"installOnce=true groups.two-io=false":               "a.one.io true",
 		"installOnce=true groups.two-io=false enabled=false": "crdsplit:conditions",
 		"installOnce=true exclude={b.two.io}":                "crdsplit:exclude",
-		"installOnce=true":                                   "clientConfig.service depends on the release",
+		"installOnce=true":                                   "clientConfig.url depends on the release",
 		"installOnce=false groups.two-io=false guard=false":  "a.one.io false",
 		"parent.value.extra=true":                            "'value' not allowed",
 	} {

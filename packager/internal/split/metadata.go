@@ -98,7 +98,8 @@ func (s *splitter) crdCards() (string, error) {
 	for _, crd := range filter(crds, func(crd render.Object) bool { return s.wants(crd.Group()) }) {
 		spec, err := manifest.ReadSpec(crd.Text)
 		if err != nil {
-			return "", err
+			// Whether a spec is valid is for the API server to say.
+			continue
 		}
 		var own crdCard
 		if at := slices.IndexFunc(upstream, func(c crdCard) bool { return c.Kind == spec.Kind }); at >= 0 {

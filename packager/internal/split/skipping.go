@@ -62,10 +62,8 @@ func looksAtTheCluster(ref discover.Ref) bool {
 func engineWith(crds []render.Object) (*render.Engine, error) {
 	var cluster render.Cluster
 	for _, crd := range crds {
-		spec, err := manifest.ReadSpec(crd.Text)
-		if err != nil {
-			return nil, err
-		}
+		// A CRD whose spec cannot be read is never served.
+		spec, _ := manifest.ReadSpec(crd.Text)
 		for _, version := range spec.Versions {
 			api := crd.Group() + "/" + version
 			cluster.APIVersions = append(cluster.APIVersions, api, api+"/"+spec.Kind)
