@@ -23,7 +23,7 @@ func init() {
 
 // packageFlags are the command line of package.
 type packageFlags struct {
-	// opts holds the flags that need no reading beyond their own.
+	// opts holds the flags that are options of the library as they are.
 	opts       packager.Options
 	source     sourceFlags
 	split      splitFlags
@@ -142,9 +142,11 @@ func (f *packageFlags) options(app *app, cmd *cobra.Command, chart string) (opts
 	if _, err := semver.NewVersion(opts.Chart.Version); err == nil && opts.FromFolder() {
 		opts.Folder.Version, opts.Chart.Version = opts.Chart.Version, ""
 	}
-	if err := opts.Check(); errors.Is(err, packager.ErrNotFolder) {
+	err = opts.Check()
+	if errors.Is(err, packager.ErrNotFolder) {
 		return opts, usageErrorf("--app-version and -u need the path of a chart's folder")
-	} else if err != nil {
+	}
+	if err != nil {
 		return opts, usageErrorf("%w", err)
 	}
 

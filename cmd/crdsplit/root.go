@@ -13,6 +13,7 @@ import (
 // commands holds the constructor that each command's file registers.
 var commands []func(*app) *cobra.Command
 
+// register adds a command to the program. It is called from the init of the command's own file.
 func register(command func(*app) *cobra.Command) { commands = append(commands, command) }
 
 func newRootCommand(app *app) *cobra.Command {
@@ -125,6 +126,7 @@ func programName() string {
 	return "crdsplit"
 }
 
+// rename spells the program in a command's examples as the user has to type it.
 func (a *app) rename(examples string) string {
 	return strings.ReplaceAll(examples, "  crdsplit ", "  "+a.name+" ")
 }
@@ -155,6 +157,7 @@ func oneLine(message string) string {
 	return message
 }
 
+// suggestFlag adds the flags that may have been meant to the error for an unknown one.
 func suggestFlag(cmd *cobra.Command, err error) error {
 	unknown, ok := strings.CutPrefix(err.Error(), "unknown flag: --")
 	if !ok {

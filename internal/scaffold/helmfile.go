@@ -15,6 +15,8 @@ import (
 	"github.com/crdsplit/crdsplit/oci"
 )
 
+var errIncluded = errors.New("it includes a file that is not here; give the output of `helmfile build`")
+
 // helmfile is one file with its bases, all documents merged.
 type helmfile struct {
 	path         string
@@ -23,8 +25,8 @@ type helmfile struct {
 	releases     []helmfileRelease
 	// defaultInherit names the templates that every release inherits from.
 	defaultInherit []word
-	// merged holds the paths of the bases, which may refer to each other.
-	merged map[string]bool
+	// bases holds the paths of the files that were merged in.
+	bases map[string]bool
 }
 
 // helmfileDocument is what is read of one YAML document of a helmfile.
@@ -73,10 +75,10 @@ func (s *survey) readHelmfile(ctx context.Context, file string, documents []*yam
 		return false
 	}
 	h := &helmfile{
-		path:         file,
+		path:         filepath.Clean(file),
 		repositories: map[word]helmfileRepository{},
 		templates:    map[word]helmfileRelease{},
-		merged:       map[string]bool{filepath.Clean(file): true},
+		bases:        map[string]bool{},
 	}
 	s.helmfiles = append(s.helmfiles, h)
 	s.merge(ctx, h, file, documents)
@@ -119,21 +121,21 @@ func (s *survey) merge(ctx context.Context, h *helmfile, file string, documents 
 }
 
 func (s *survey) mergeBase(ctx context.Context, h *helmfile, path string) {
-	if h.merged[path] {
+	if h.bases[path] || path == h.path {
 		return
 	}
-	h.merged[path] = true
+	h.bases[path] = true
 	if !isFile(path) {
-		s.leaveOut(Origin{File: h.path}, errors.New("one of its bases is no file here; give the output of `helmfile build`"))
+		s.leaveOut(Origin{File: h.path}, errIncluded)
 		return
 	}
-	// A base with only templated environments or defaults hides no release. If it hides a repository, the releases
-	// that need it are named.
 	text, err := readFile(path)
 	if err != nil {
 		s.leaveOut(Origin{File: path}, err)
 		return
 	}
+	// A base that cannot be parsed is named only if it may hide releases. If it hides a repository, the releases that
+	// need that are named.
 	documents, err := parse(text)
 	if err != nil && s.firstVisit(path) && declaresReleases.Match(text) {
 		s.leaveOut(Origin{File: path}, err)
@@ -145,7 +147,7 @@ func (s *survey) mergeBase(ctx context.Context, h *helmfile, path string) {
 func (s *survey) readNested(ctx context.Context, origin Origin, pattern string) {
 	paths, err := filepath.Glob(beside(origin.File, pattern))
 	if err != nil || len(paths) == 0 || pattern == "" {
-		s.leaveOut(origin, errors.New("the helmfile that it includes is no file here; give the output of `helmfile build`"))
+		s.leaveOut(origin, errIncluded)
 		return
 	}
 	for _, path := range paths {
@@ -157,19 +159,21 @@ func (s *survey) readNested(ctx context.Context, origin Origin, pattern string) 
 	}
 }
 
-func (s *survey) resolveHelmfiles(ctx context.Context) {
-	// A base in a folder is also read by itself, after or before the helmfile that gives it its meaning.
-	bases := map[string]bool{}
+// topHelmfiles leaves out the files that are a base of another. In a folder they are also read by themselves, but
+// only the helmfile that merges them gives them their meaning.
+func (s *survey) topHelmfiles() []*helmfile {
+	isBase := map[string]bool{}
 	for _, h := range s.helmfiles {
-		for path := range h.merged {
-			isCycle := bases[filepath.Clean(h.path)]
-			bases[path] = bases[path] || path != filepath.Clean(h.path) && !isCycle
+		// Skipping the bases keeps one of two files that name each other.
+		if !isBase[h.path] {
+			maps.Copy(isBase, h.bases)
 		}
 	}
-	for _, h := range s.helmfiles {
-		if bases[filepath.Clean(h.path)] {
-			continue
-		}
+	return slices.DeleteFunc(slices.Clone(s.helmfiles), func(h *helmfile) bool { return isBase[h.path] })
+}
+
+func (s *survey) resolveHelmfiles(ctx context.Context) {
+	for _, h := range s.topHelmfiles() {
 		stem := strings.TrimSuffix(filepath.Base(h.path), ".gotmpl")
 		pins := s.readPins(h.path, strings.TrimSuffix(stem, filepath.Ext(stem))+".lock")
 		for _, release := range h.releases {

@@ -23,6 +23,8 @@ const MaxFileSize = 64 << 20
 
 const stdinName = "standard input"
 
+var errUnrecognized = errors.New("it is no helmfile, and has no HelmRelease, Application or dependency")
+
 // extensions are those of the files that are read in a folder.
 var extensions = []string{".yaml", ".yml", ".json", ".gotmpl"}
 
@@ -57,7 +59,7 @@ func (s *survey) readPath(ctx context.Context, path string) error {
 	case err != nil:
 		return fmt.Errorf("%s: %w", name, err)
 	case !recognized:
-		s.leaveOut(Origin{File: name}, errors.New("it is no helmfile, and has no HelmRelease, Application or dependency"))
+		s.leaveOut(Origin{File: name}, errUnrecognized)
 	}
 	return nil
 }
