@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,13 +63,15 @@ func TestInitThenSync(t *testing.T) {
 			sh.write("deploy/"+file, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n"))
 			sh.run("crdsplit", "init", "deploy", "--destination", "oci://"+mirror)
 			piped := sh.stdin(text).run("crdsplit", "init", "-", "--destination", "oci://"+mirror, "-c", "-")
-			if written := sh.read("crdsplit.yaml"); strings.ReplaceAll(piped, "standard input", "deploy/"+file) != written {
+			written := sh.read("crdsplit.yaml")
+			if strings.ReplaceAll(piped, "standard input", "deploy/"+file) != written {
 				t.Errorf("from a folder:\n%s\nfrom standard input:\n%s", written, piped)
 			}
 
 			sh.run("crdsplit", "sync")
 			for _, chart := range []string{"app", "app-crds"} {
-				if tags := sh.run("crane", "ls", mirror+"/"+chart); tags != "1.1.0\n1.2.0\n" && tags != "1.2.0\n1.1.0\n" {
+				tags := slices.Sorted(strings.FieldsSeq(sh.run("crane", "ls", mirror+"/"+chart)))
+				if !slices.Equal(tags, []string{"1.1.0", "1.2.0"}) {
 					t.Errorf("%s has the tags %q", chart, tags)
 				}
 			}

@@ -55,10 +55,14 @@ func printMoved(w io.Writer, result *packager.Result) {
 		fmt.Fprintf(w, "Kept %s as it is: %s\n", chart, pair.Mirrored)
 		return
 	}
-	fmt.Fprintf(w, "Split %s: %s moved to %s\n", chart, count(len(pair.CRDs), "CRD"), inline(pair.Companion.Metadata.Name))
+	companion := inline(pair.Companion.Metadata.Name)
+	fmt.Fprintf(w, "Split %s: %s moved to %s\n", chart, count(len(pair.CRDs), "CRD"), companion)
 	table.Write(w, "  ", rowsByGroup(pair.CRDs))
 	fmt.Fprintf(w, "Proved against upstream in %s, over %s.\n",
 		count(pair.Proof.Renders, "render"), count(pair.Proof.ValueSets, "value set"))
+	if only := pair.Proof.OnlyHelm; only != 0 {
+		fmt.Fprintf(w, "That holds for Helm %d only, since the other Helm does not render upstream.\n", only)
+	}
 }
 
 // rowsByGroup has a row for each API group, with the first few of its resources.

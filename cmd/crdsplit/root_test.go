@@ -40,7 +40,8 @@ func TestProgressLine(t *testing.T) {
 	p := &progress{out: &out, width: 41, transfers: map[string]oci.Transfer{}}
 	p.hook()(oci.Transfer{Name: "app \x1b 1.0.0-with-a-long-tail", Upload: true, Done: 1 << 20, Total: 4 << 20})
 	p.println("a notice")
-	if want := "\rUploading  25% of 4.0 MiB  app \ufffd 1.0.0-w\r" + strings.Repeat(" ", 40) + "\ra notice\n"; out.String() != want {
+	want := "\rUploading  25% of 4.0 MiB  app \ufffd 1.0.0-w\r" + strings.Repeat(" ", 40) + "\ra notice\n"
+	if out.String() != want {
 		t.Errorf("got %q, want %q", &out, want)
 	}
 	if newProgress(&out).hook() != nil {

@@ -25,7 +25,7 @@ var savedAs = map[string]func([]byte) []byte{
 	"UTF-8":    func(text []byte) []byte { return text },
 	"CRLF":     func(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")) },
 	"BOM":      func(text []byte) []byte { return append([]byte("\ufeff"), text...) },
-	"unclosed": func(text []byte) []byte { return bytes.TrimSpace(text) },
+	"unclosed": bytes.TrimSpace,
 	"UTF-16": func(text []byte) []byte {
 		encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(text)
 		return encoded
@@ -44,7 +44,8 @@ func TestFolders(t *testing.T) {
 					check(t, os.MkdirAll(filepath.Dir(file.Name), 0o755))
 					check(t, os.WriteFile(file.Name, save(file.Data), 0o644))
 				}
-				draft, err := scaffold.New(t.Context(), scaffold.Options{Paths: []string{"."}, Destination: destination})
+				opts := scaffold.Options{Paths: []string{"."}, Destination: destination}
+				draft, err := scaffold.New(t.Context(), opts)
 				check(t, err)
 				if *update {
 					want.Data = []byte(summary(draft))

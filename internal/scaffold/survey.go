@@ -182,7 +182,8 @@ func gitRepository(repository, folder word) word {
 // unknownInGit explains why a folder in Git gives no entry, and how to write one.
 func unknownInGit(repository, folder word) error {
 	repo := "git+URL//PATH"
-	if address, _, err := publicAddress(gitRepository(repository, folder)); err == nil && !templated(repository, folder) {
+	address, _, err := publicAddress(gitRepository(repository, folder))
+	if err == nil && !templated(repository, folder) {
 		repo = address.String()
 	}
 	return fmt.Errorf("it comes from Git, where the chart's name and version cannot be seen from here; "+

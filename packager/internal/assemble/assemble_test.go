@@ -108,7 +108,11 @@ func TestDependencies(t *testing.T) {
 			[]string{"db@1.1.0"},
 		},
 		"the lock, even if it is not packed": {
-			map[string]string{"app/Chart.yaml": depending("app", db), "app/Chart.lock": locked, "app/.helmignore": "*.lock"},
+			map[string]string{
+				"app/Chart.yaml":  depending("app", db),
+				"app/Chart.lock":  locked,
+				"app/.helmignore": "*.lock",
+			},
 			[]string{"db@1.0.0"},
 		},
 		"the lock of an older chart": {
@@ -142,7 +146,7 @@ func TestDependencies(t *testing.T) {
 		},
 		"a folder inside charts/": {
 			map[string]string{
-				"app/Chart.yaml":             depending("app", "name: part, version: '*', repository: 'file://charts/part'"),
+				"app/Chart.yaml":             depending("app", "name: part, repository: 'file://charts/part'"),
 				"app/charts/part/Chart.yaml": testchart.Metadata("part"),
 			},
 			[]string{"part@1.0.0"},
@@ -158,7 +162,10 @@ func TestDependencies(t *testing.T) {
 			[]string{"db@1.1.0", "local@1.0.0", "undeclared@1.0.0"},
 		},
 		"an unpacked copy that fits": {
-			map[string]string{"app/Chart.yaml": depending("app", db), "app/charts/db/Chart.yaml": testchart.Metadata("db")},
+			map[string]string{
+				"app/Chart.yaml":           depending("app", db),
+				"app/charts/db/Chart.yaml": testchart.Metadata("db"),
+			},
 			[]string{"db@1.0.0"},
 		},
 	} {
@@ -182,13 +189,13 @@ func TestRefusedDependencies(t *testing.T) {
 		dependency, lock string
 		reason           error
 	}{
-		"the lock has another range":      {"name: db, version: ^2, repository: 'URL'", "URL", assemble.ErrStaleLock},
-		"the lock has another repository": {"name: db, version: ^1, repository: 'URL'", "URL/old", assemble.ErrStaleLock},
-		"no such version":                 {"name: db, version: ^3, repository: 'URL'", "", source.ErrNotFound},
-		"no such repository":              {"name: db, version: ^1, repository: '../part'", "", source.ErrNotFound},
-		"a cycle":                         {"name: app, version: ^1, repository: 'file://.'", "", chartfile.ErrLimit},
-		"a folder outside the root":       {"name: part, repository: 'file://../part'", "", assemble.ErrOutsideRoot},
-		"Git below a root":                {"name: part, repository: 'git+URL//part'", "", assemble.ErrOutsideRoot},
+		"the lock has another range": {"name: db, version: ^2, repository: 'URL'", "URL", assemble.ErrStaleLock},
+		"the lock has another URL":   {"name: db, version: ^1, repository: 'URL'", "URL/old", assemble.ErrStaleLock},
+		"no such version":            {"name: db, version: ^3, repository: 'URL'", "", source.ErrNotFound},
+		"no such repository":         {"name: db, version: ^1, repository: '../part'", "", source.ErrNotFound},
+		"a cycle":                    {"name: app, version: ^1, repository: 'file://.'", "", chartfile.ErrLimit},
+		"a folder outside the root":  {"name: part, repository: 'file://../part'", "", assemble.ErrOutsideRoot},
+		"Git below a root":           {"name: part, repository: 'git+URL//part'", "", assemble.ErrOutsideRoot},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorkspace(t, map[string]string{

@@ -41,9 +41,9 @@ serverInfo: {contextPath: /charts}
 
 var options = repoindex.Options{URL: "https://charts.example.com/", Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 
-func addition(name, version string) repoindex.Addition {
-	metadata := &chart.Metadata{Name: name, Version: version, AppVersion: "on"}
-	return repoindex.Addition{Metadata: metadata, File: name + "-" + version + ".tgz", Archive: []byte(version)}
+func addition(version string) repoindex.Addition {
+	metadata := &chart.Metadata{Name: "app", Version: version, AppVersion: "on"}
+	return repoindex.Addition{Metadata: metadata, File: "app-" + version + ".tgz", Archive: []byte(version)}
 }
 
 // index is an index with its entries as free-form values, which shows whatever is lost or changed.
@@ -73,7 +73,7 @@ func TestAddKeepsWhatIsThere(t *testing.T) {
 	windows := "\ufeff" + strings.ReplaceAll(existing, "\n", "\r\n")
 	for name, before := range map[string][]byte{"YAML": []byte(existing), "Windows": []byte(windows), "JSON": asJSON} {
 		t.Run(name, func(t *testing.T) {
-			after, err := repoindex.Add(before, options, addition("app", "2.0.0+up1"))
+			after, err := repoindex.Add(before, options, addition("2.0.0+up1"))
 			check(t, err)
 			want := parse(t, before)
 			want.Entries["app"] = slices.Insert(want.Entries["app"], 0, map[string]any{
@@ -84,13 +84,14 @@ func TestAddKeepsWhatIsThere(t *testing.T) {
 			if diff := cmp.Diff(want, parse(t, after)); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
-			if json.Valid(before) != json.Valid(after) || !json.Valid(after) && !strings.Contains(string(after), "# Served") {
+			isJSON := json.Valid(after)
+			if isJSON != json.Valid(before) || !isJSON && !strings.Contains(string(after), "# Served") {
 				t.Errorf("the format or the comment is lost:\n%s", after)
 			}
 
 			later := options
 			later.Now = later.Now.Add(time.Hour)
-			again, err := repoindex.Add(after, later, addition("app", "2.0.0+up1"))
+			again, err := repoindex.Add(after, later, addition("2.0.0+up1"))
 			if err != nil || !slices.Equal(again, after) {
 				t.Errorf("a second run gave %v:\n%s", err, again)
 			}
@@ -108,7 +109,7 @@ func TestAddRefuses(t *testing.T) {
 		"apiVersion: v1\nentries: {}\nentries: {}": repoindex.ErrInvalid,
 		"apiVersion: v1\n<<<<<<< HEAD\nentries:":   repoindex.ErrInvalid,
 	} {
-		if _, err := repoindex.Add([]byte(text), options, addition("app", "1.0.0")); !errors.Is(err, reason) {
+		if _, err := repoindex.Add([]byte(text), options, addition("1.0.0")); !errors.Is(err, reason) {
 			t.Errorf("%q: error = %v, want %v", text, err, reason)
 		}
 	}
@@ -118,7 +119,7 @@ func TestFailedPublishLeavesTheIndex(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, repoindex.FileName)
 	check(t, os.WriteFile(path, []byte(existing), 0o644))
-	charts := []repoindex.Addition{addition("app", "2.0.0")}
+	charts := []repoindex.Addition{addition("2.0.0")}
 	_, err := repoindex.Update(dir, options, charts, func() error { return os.ErrClosed })
 	if text, _ := os.ReadFile(path); !errors.Is(err, os.ErrClosed) || string(text) != existing {
 		t.Errorf("after %v the index is:\n%s", err, text)
@@ -131,7 +132,7 @@ func TestUpdatesAtOnceLoseNothing(t *testing.T) {
 	var running sync.WaitGroup
 	for _, minor := range rand.New(rand.NewPCG(1, 2)).Perm(updates) {
 		running.Go(func() {
-			charts := []repoindex.Addition{addition("app", fmt.Sprintf("1.%d.0", minor))}
+			charts := []repoindex.Addition{addition(fmt.Sprintf("1.%d.0", minor))}
 			if _, err := repoindex.Update(dir, options, charts, func() error { return nil }); err != nil {
 				t.Error(err)
 			}
