@@ -36,8 +36,8 @@ func pushTwoPlatforms(sh *shell, reference string) string {
 	for _, architecture := range []string{"amd64", "arm64"} {
 		image, err := random.Image(4096, 2)
 		check(t, err)
-		platform := &v1.Platform{OS: "linux", Architecture: architecture}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
+		descriptor := v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: architecture}}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: descriptor})
 	}
 	folder := t.TempDir()
 	_, err := layout.Write(folder, index)

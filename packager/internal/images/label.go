@@ -55,9 +55,14 @@ func evidenceOf(label string) evidence {
 	return unlabelled
 }
 
-// isProse tells whether a key holds text for people, where an image is only an example.
-func isProse(key string) bool {
-	return key == "description" || key == "summary" || key == "example" || key == "examples"
+// holdsNoImage tells whether a key holds text for people, where an image is only an example, or
+// Kubernetes' labels, whose values are too plain to be a name.
+func holdsNoImage(key string) bool {
+	switch key {
+	case "description", "summary", "example", "examples", "labels", "matchLabels", "selector", "nodeSelector":
+		return true
+	}
+	return false
 }
 
 // holdsContainers tells whether a key is a pod's list of containers.

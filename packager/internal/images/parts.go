@@ -134,7 +134,11 @@ func (p *nameParts) hasRepository(around evidence) bool {
 // spell puts the parts together. It returns the entries that went into the name, the main one first.
 func (p *nameParts) spell(around evidence, shared nameParts) (string, []entry) {
 	text, used := p.spellRepository(around)
-	registry, tag := p.registry, cmp.Or(nonEmpty(p.tag), nonEmpty(p.version))
+	registry, tag := p.registry, nonEmpty(p.tag)
+	if around > unlabelled {
+		// Without a label, a repository and a version are more often those of a chart.
+		tag = cmp.Or(tag, nonEmpty(p.version))
+	}
 	if registry.text == "" && around > unlabelled && shapeOf(text).host == "" && shapeOf(text).suffix == "" {
 		registry = cmp.Or(nonEmpty(shared.registry), registry)
 		tag = cmp.Or(tag, nonEmpty(shared.tag))

@@ -129,13 +129,24 @@ func (p prober) followBlanks(ctx context.Context, knobs []knob, goals []goal) ([
 		return inHalves(knobs, func(half []knob) ([]lead, error) { return p.followBlanks(ctx, half, upset) })
 	}
 	leads := marked.spelledLeads(knobs, goals)
+	// A name with a single marker in it needs no render of its own.
+	texts := marked.texts()
+	explained := map[mentionID]bool{}
+	for _, g := range goals {
+		found := leadsIn(texts[g.id], knobs, g)
+		if len(found) == 1 && len(markersIn(texts[g.id])) == 1 {
+			leads = append(leads, found...)
+			explained[g.id] = true
+		}
+	}
 	var rest []knob
 	for number, k := range knobs {
 		if reached[number] == nil {
 			rest = append(rest, k)
 			continue
 		}
-		found, err := p.follow(ctx, []knob{k}, reached[number])
+		unexplained := slices.DeleteFunc(reached[number], func(g goal) bool { return explained[g.id] })
+		found, err := p.follow(ctx, []knob{k}, unexplained)
 		if err != nil {
 			return nil, err
 		}

@@ -252,7 +252,9 @@ func (r *relocator) stateOf(ctx context.Context, file overlay) (state, error) {
 // registry for busybox and bitnami/redis, say, leaves "library/" for busybox's repository to add.
 func (r *relocator) mendStrays(ctx context.Context, from state, made []setting) (state, error) {
 	before := r.best.view.texts()
-	strays := slices.DeleteFunc(r.goals(from.view), func(g goal) bool { return g.wanted == "" || g.Text == before[g.id] })
+	strays := slices.DeleteFunc(r.goals(from.view), func(g goal) bool {
+		return g.wanted == "" || g.Text == before[g.id]
+	})
 	if len(strays) == 0 {
 		return from, nil
 	}

@@ -97,7 +97,8 @@ func TestRelocateFindsTheValues(t *testing.T) {
 		"a blank value among ones that break the template": {
 			defaults: "{hub: '', extra: null, off: '', whole: ''}",
 			template: "{{ range .Values.extra }}{{ end }}{{ if not .Values.off }}\n" +
-				pod("a", `{{ .Values.whole | default (printf "%s/a:1" (.Values.hub | default "ex.io")) }}`) + "{{ end }}",
+				pod("a", `{{ .Values.whole | default (printf "%s/a:1" (.Values.hub | default "ex.io")) }}`) +
+				"{{ end }}",
 			want: "hub: m.io/i/ex.io",
 		},
 		"a value that only the template knows": {

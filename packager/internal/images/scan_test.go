@@ -40,6 +40,8 @@ func TestScanFindsImagesWhereverTheyStand(t *testing.T) {
 		// Arguments and variables.
 		{`args: ["--solver-image=ex.io/solver:v1"]`, "likely ex.io/solver:v1"},
 		{`args: [--helper-image, "busybox:1.36"]`, "likely library/busybox:1.36"},
+		{`args: ["--images=a/b:c,redis:7"]`, "likely a/b:c, likely library/redis:7"},
+		{`args: ["--set={image: a/b:c}"]`, "likely a/b:c"},
 		{`args: ["--image=busybox"]`, "guess library/busybox:latest"},
 		{`args: ["--reloader=ex.io/reloader:v0.3"]`, "guess ex.io/reloader:v0.3"},
 		{`args: ["--proxy-image=ex.io/proxy", "--proxy-image-tag=7"]`, "likely ex.io/proxy:7"},
@@ -95,6 +97,8 @@ func TestScanPassesOverLookAlikes(t *testing.T) {
 		`args: ["--image=$(IMAGE)", "--image=ex.io/a:${TAG}", "--image=$(REGISTRY)/a:1.0", "` + sum + `"]`,
 		`source: {repository: github.com/a/b, tag: v1.0.0}`,
 		`chart: {repository: stable, name: redis, version: 1.2.3}`,
+		`chart: {repository: ghcr.io/team/charts, version: 1.2.3}`,
+		`metadata: {labels: {image: web}}`,
 		`containers: [{image: auto}, {image: "ghcr.io/team/*"}, {image: ""}]`,
 		`spec: {image: true, logoImage: img/logo.png, backgroundImage: dark, imagePullSecrets: [{name: a}]}`,
 		`data: {dashboard: '{"image": "gauge", "type": "image/png"}'}`,

@@ -226,13 +226,13 @@ func (w *view) notices() []string {
 		}
 		if refusal := oneLine(f.output.Refusal); refusal != "" && !refusals[refusal] {
 			refusals[refusal] = true
-			notices = append(notices, fmt.Sprintf(
-				"%s refuses these values, and values that it accepts may bring in other images: %s", f.id.path, refusal))
+			const format = "%s refuses these values, and values that it accepts may bring in other images: %s"
+			notices = append(notices, fmt.Sprintf(format, f.id.path, refusal))
 		}
 		for _, object := range f.objects {
 			for _, field := range object.partial {
-				notices = append(notices, fmt.Sprintf(
-					"%s does not give a whole name in %s, so the image that it runs is not listed.", object.object, field))
+				const format = "%s does not give a whole name in %s, so the image that it runs is not listed."
+				notices = append(notices, fmt.Sprintf(format, object.object, field))
 			}
 		}
 	}

@@ -33,10 +33,10 @@ func wordsIn(text string) iter.Seq2[int, string] {
 const transport = "docker://"
 
 // nameIn returns the part of a word that may be a name, and where in the word it starts. A full stop
-// at the end belongs to a sentence.
+// at the end belongs to a sentence, and a brace to a mapping.
 func nameIn(word string) (name string, offset int) {
 	name = strings.TrimPrefix(word, transport)
-	return strings.TrimSuffix(name, "."), len(word) - len(name)
+	return strings.TrimRight(name, ".}"), len(word) - len(name)
 }
 
 // words records the images in plain text, such as an argument or a script. It returns the text
@@ -46,6 +46,7 @@ func (s *scanner) words(text string, at position) string {
 	id := mentionID{field: at.field}
 	before := len(s.mentions)
 	whole := strings.TrimSpace(text)
+	inText := min(at.around, nearLabel)
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			rest.WriteString(line)
@@ -53,12 +54,18 @@ func (s *scanner) words(text string, at position) string {
 		}
 		var previous string
 		var copied, previousEnd int
+		var around evidence
 		for start, word := range wordsIn(line) {
-			around := min(at.around, nearLabel)
-			if word == whole {
+			switch between := line[previousEnd:start]; {
+			case word == whole:
 				around = at.around
-			} else if introduces(previous, line[previousEnd:start]) {
-				around = max(around, evidenceInText(previous))
+			case between == ",":
+				// The label before a list holds for all its items, though not for a lone word among them.
+				around = min(around, labelled)
+			case introduces(previous, between):
+				around = max(inText, evidenceInText(previous))
+			default:
+				around = inText
 			}
 			if strings.HasPrefix(word, transport) {
 				around = max(around, labelled)
