@@ -82,7 +82,10 @@ func TestAdoptionNeverNarrows(t *testing.T) {
 		adopt := "upgrade --install crds " + s.companion
 		generation := s.liveCRD("gadgets").Generation
 
-		message := s.refused("[crdsplit:adoption]", adopt, append(s.takeOwnership(), "--set=parent.values.webhook=true")...)
+		message := s.refused(
+			"[crdsplit:adoption]",
+			adopt,
+			append(s.takeOwnership(), "--set=parent.values.webhook=true")...)
 		for _, want := range []string{
 			"gadgets." + s.domain, "v1beta1 would no longer be served", "v1.spec.parts[*].colour would be dropped",
 			"/app-webhook:443 to " + s.namespace + "/crds-webhook:443", "parent.values", "exclude", "overwrite",
@@ -96,7 +99,8 @@ func TestAdoptionNeverNarrows(t *testing.T) {
 		if objects := s.releaseObjects("crds"); len(objects) != 1 {
 			s.t.Errorf("with one CRD excluded, the release holds %v", objects)
 		}
-		const given = "parent.releaseName=app,parent.values.serveOld=true,parent.values.colour=true,parent.values.webhook=true"
+		const given = "parent.releaseName=app,parent.values.serveOld=true," +
+			"parent.values.colour=true,parent.values.webhook=true"
 		s.must(adopt, append(s.takeOwnership(), "--set="+given)...)
 		s.wantAnnotation(ownerName, "crds")
 		if got := s.liveCRD("gadgets").Generation; got != generation {
@@ -115,7 +119,11 @@ func TestUpgradeIsNeverHalfApplied(t *testing.T) {
 	eachHelmWith(t, shapedChart(), func(s *subject) {
 		s.must("install app-crds " + s.companion)
 		s.witness()
-		s.refused("may still be stored as v1,", "upgrade app-crds "+s.companion, "--set=parent.values.version=v2,labels.new=yes")
+		s.refused(
+			"may still be stored as v1,",
+			"upgrade app-crds "+s.companion,
+			"--set=parent.values.version=v2,labels.new=yes",
+		)
 		if label := s.liveCRD("things").Labels["new"]; label != "" {
 			s.t.Error("the other CRD was changed")
 		}
@@ -153,7 +161,10 @@ func TestSkippedCRDsSurviveTheFirstUpgrade(t *testing.T) {
 		return "{{- if not (" + condition + ") }}\n" + crd + "{{- end }}\n"
 	}
 	files := testchart.Files{
-		"templates/a.yaml": unless(`lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "as.as.example.com"`, "as"),
+		"templates/a.yaml": unless(
+			`lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "as.as.example.com"`,
+			"as",
+		),
 		"templates/b.yaml": unless(`.Capabilities.APIVersions.Has (print "bs.example.com" "/v1")`, "bs"),
 		"templates/c.yaml": unless(".Release.IsUpgrade", "cs"),
 	}
@@ -177,8 +188,12 @@ func TestStoredKeysOfAnEarlierVersion(t *testing.T) {
 	}
 	eachHelmWith(t, files, func(s *subject) {
 		earlier := testchart.Files{
-			"Chart.yaml":  testchart.Metadata("app"),
-			"crds/a.yaml": testchart.CRD("things.old.example.com") + "---\n" + testchart.CRD("things.older.example.com"),
+			"Chart.yaml": testchart.Metadata("app"),
+			"crds/a.yaml": testchart.CRD(
+				"things.old.example.com",
+			) + "---\n" + testchart.CRD(
+				"things.older.example.com",
+			),
 			"crds/b.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: after}\n",
 			"crds/c.yaml": testchart.CRD("things.oldest.example.com"),
 		}

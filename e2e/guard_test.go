@@ -26,13 +26,20 @@ func TestGuard(t *testing.T) {
 				off := s.crds(value(s))
 
 				message := s.refused("--take-ownership", "upgrade app "+s.parent, s.set(off)...)
-				if !slices.ContainsFunc(s.liveCRDs(), func(crd liveCRD) bool { return strings.Contains(message, crd.Name) }) {
+				if !slices.ContainsFunc(
+					s.liveCRDs(),
+					func(crd liveCRD) bool { return strings.Contains(message, crd.Name) },
+				) {
 					t.Errorf("the message names no CRD:\n%s", message)
 				}
 				s.refused("--take-ownership", "upgrade app --reuse-values "+s.parent, "--set="+off)
 				s.refused("--take-ownership", "upgrade app "+s.parent, s.set(off, s.ownSwitch)...)
 				// Without a cluster there is nothing to look at, and nothing to lose.
-				s.run("helm", append([]string{"template", "app", s.parent, "--is-upgrade", "--kube-version=1.34.0"}, s.set(off)...)...)
+				s.run(
+					"helm",
+					append(
+						[]string{"template", "app", s.parent, "--is-upgrade", "--kube-version=1.34.0"},
+						s.set(off)...)...)
 
 				commands := guardCommand.FindAllString(message, -1)
 				if len(commands) == 0 {
@@ -45,7 +52,10 @@ func TestGuard(t *testing.T) {
 				if owner := s.liveCRDs()[0].Annotations[ownerName]; owner != "app-crds" {
 					t.Errorf("a CRD that was switched off belongs to %q", owner)
 				}
-				if first := "CustomResourceDefinition/" + s.liveCRDs()[0].Name; slices.Contains(s.releaseObjects("app"), first) {
+				if first := "CustomResourceDefinition/" + s.liveCRDs()[0].Name; slices.Contains(
+					s.releaseObjects("app"),
+					first,
+				) {
 					t.Errorf("the parent's release still holds %s", first)
 				}
 				s.must("uninstall app")

@@ -14,7 +14,19 @@ import (
 
 // TestMigration follows the manual's order from an upstream release to the end.
 func TestMigration(t *testing.T) {
-	charts := []upstream{dnsOperator, gitOperator, flux, ackS3, ackRDS, ackIAM, externalDNS, policyReporter, kubeapps, certManager, prometheus}
+	charts := []upstream{
+		dnsOperator,
+		gitOperator,
+		flux,
+		ackS3,
+		ackRDS,
+		ackIAM,
+		externalDNS,
+		policyReporter,
+		kubeapps,
+		certManager,
+		prometheus,
+	}
 	for name, flags := range map[string][]string{"no flags": nil, "reuse values": {"--reuse-values"}} {
 		t.Run(name, func(t *testing.T) {
 			eachChart(t, charts, func(t *testing.T, s *subject) {
@@ -40,7 +52,10 @@ func TestMigration(t *testing.T) {
 				} else {
 					s.must("upgrade app "+s.parent, "--reuse-values", "--set="+s.crds("enabled=false"))
 				}
-				want := slices.DeleteFunc(before, func(object string) bool { return strings.HasPrefix(object, "CustomResourceDefinition/") })
+				want := slices.DeleteFunc(
+					before,
+					func(object string) bool { return strings.HasPrefix(object, "CustomResourceDefinition/") },
+				)
 				if after := s.releaseObjects("app"); !slices.Equal(after, want) {
 					t.Fatalf("with the switch off, the release holds %v, want %v", after, want)
 				}

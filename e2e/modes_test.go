@@ -21,18 +21,31 @@ func TestFirstInstall(t *testing.T) {
 	}{
 		{"templates as upstream", gitOperator, "replicas=2", both, "app"},
 		{"templates once", gitOperator, "CRDS.installOnce=true", both, ""},
-		{"templates once less a group", gitOperator, "CRDS.installOnce=true,CRDS.groups.notify-DOMAIN=false", []string{"repositories"}, ""},
+		{
+			"templates once less a group",
+			gitOperator,
+			"CRDS.installOnce=true,CRDS.groups.notify-DOMAIN=false",
+			[]string{"repositories"},
+			"",
+		},
 		{"templates less a group", gitOperator, "CRDS.groups.notify-DOMAIN=false", []string{"repositories"}, "app"},
 		{"upstream's value for one CRD", gitOperator, "notifications.enabled=false", []string{"repositories"}, "app"},
 		{"upstream's value for all", gitOperator, "installCRDs=false", nil, ""},
-		{"folder with its own resource", dnsOperator, "defaultZone.domain=example.org", []string{"records", "zones"}, ""},
+		{
+			"folder with its own resource",
+			dnsOperator,
+			"defaultZone.domain=example.org",
+			[]string{"records", "zones"},
+			"",
+		},
 		{"folder as templates", dnsOperator, "CRDS.installOnce=false", []string{"records", "zones"}, "app"},
 		{"folder off", dnsOperator, "CRDS.enabled=false", nil, ""},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			eachChart(t, []upstream{tt.chart}, func(_ *testing.T, s *subject) {
-				set := strings.NewReplacer("CRDS.", s.crds(""), "DOMAIN", strings.ReplaceAll(s.domain, ".", "-")).Replace(tt.set)
+				set := strings.NewReplacer("CRDS.", s.crds(""), "DOMAIN", strings.ReplaceAll(s.domain, ".", "-")).
+					Replace(tt.set)
 				s.must("install app "+s.parent, s.set(set)...)
 				s.wantCRDs(tt.want...)
 				if tt.want == nil {

@@ -99,7 +99,11 @@ func (s *subject) checkForecast(forecast secretForecast) {
 	s.must("install "+forecast.Mode+" "+chart, s.takeOwnership()...)
 
 	var secret struct{ Data struct{ Release []byte } }
-	s.cluster.get(s.t, fmt.Sprintf("/api/v1/namespaces/%s/secrets/sh.helm.release.v1.%s.v1", s.namespace, forecast.Mode), &secret)
+	s.cluster.get(
+		s.t,
+		fmt.Sprintf("/api/v1/namespaces/%s/secrets/sh.helm.release.v1.%s.v1", s.namespace, forecast.Mode),
+		&secret,
+	)
 	size := len(secret.Data.Release)
 	off := float64(forecast.Bytes)/float64(size) - 1
 	s.t.Logf("%s: forecast %d bytes, real %d (%+.1f%%)", forecast.Mode, forecast.Bytes, size, 100*off)

@@ -73,7 +73,8 @@ func checkRendering(sh *shell, upstream, parent, companion string) {
 	}
 
 	// The companion's README has the flags that leave the CRDs out.
-	flags := regexp.MustCompile(`(?m)^helm install .*? (--set .*)$`).FindStringSubmatch(sh.run("helm", "show", "readme", companion))
+	flags := regexp.MustCompile(`(?m)^helm install .*? (--set .*)$`).
+		FindStringSubmatch(sh.run("helm", "show", "readme", companion))
 	if off := objects(parent, strings.Fields(flags[1])...); !slices.Equal(slices.DeleteFunc(want, isCRD), off) {
 		t.Errorf("%s, switched off, has %v", parent, off)
 	}

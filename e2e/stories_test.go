@@ -31,10 +31,15 @@ func TestUmbrellaWithACustomResource(t *testing.T) {
 			eachChart(t, []upstream{gitOperator, flux}, func(_ *testing.T, s *subject) {
 				group, kind, spec := "source."+s.domain, "Repository", "{url: https://example.com}"
 				if s.real {
-					group, kind, spec = "source.toolkit.fluxcd.io", "GitRepository", "{url: https://example.com, interval: 1m}"
+					group, kind = "source.toolkit.fluxcd.io", "GitRepository"
+					spec = "{url: https://example.com, interval: 1m}"
 				}
-				s.write("site/templates/source.yaml", fmt.Sprintf("apiVersion: %s/v1\nkind: %s\nmetadata: {name: site}\nspec: %s\n", group, kind, spec))
-				chart := "apiVersion: v2\nname: site\nversion: 1.0.0\ndependencies: [{name: %s, version: %s, alias: gitops, repository: %q}]\n"
+				s.write(
+					"site/templates/source.yaml",
+					fmt.Sprintf("apiVersion: %s/v1\nkind: %s\nmetadata: {name: site}\nspec: %s\n", group, kind, spec),
+				)
+				chart := "apiVersion: v2\nname: site\nversion: 1.0.0\n" +
+					"dependencies: [{name: %s, version: %s, alias: gitops, repository: %q}]\n"
 
 				s.write("site/Chart.yaml", fmt.Sprintf(chart, s.name, s.version, ""))
 				s.write("site/charts/"+s.archiveName(), s.read(s.original))
@@ -68,17 +73,24 @@ func TestKustomizeWithASharedGroup(t *testing.T) {
 				if family[0].real {
 					group = "services.k8s.aws"
 				}
-				const entry = "- {name: %[1]s, releaseName: %[1]s, version: %[2]s, repo: %[3]q, namespace: %[4]s, includeCRDs: true, valuesInline: {%[5]s}}\n"
+				const entry = "- {name: %[1]s, releaseName: %[1]s, version: %[2]s, repo: %[3]q, namespace: %[4]s, " +
+					"includeCRDs: true, valuesInline: {%[5]s}}\n"
 				before, after := "helmCharts:\n", "helmCharts:\n"
 				var want []string
 				for i, chart := range family {
 					s := st.publish(chart)
-					want = append(want, objectNames(t, st.run("helm", "template", s.name, s.original, "--include-crds"))...)
+					want = append(
+						want,
+						objectNames(t, st.run("helm", "template", s.name, s.original, "--include-crds"))...)
 					st.run("helm", "push", s.original, st.registry)
 					before += fmt.Sprintf(entry, s.name, s.version, st.registry, st.namespace, "")
 					values := ""
 					if i > 0 {
-						values = fmt.Sprintf("%s-crds: {groups: {%s: false}}", s.name, strings.ReplaceAll(group, ".", "-"))
+						values = fmt.Sprintf(
+							"%s-crds: {groups: {%s: false}}",
+							s.name,
+							strings.ReplaceAll(group, ".", "-"),
+						)
 					}
 					after += fmt.Sprintf(entry, s.name, s.version, s.repository, st.namespace, values)
 				}
@@ -136,7 +148,10 @@ func TestSecondRelease(t *testing.T) {
 			s.must("install app "+s.original, s.set()...)
 			s.witness()
 			// A dry run on the server is what a diff does.
-			message := s.refused("invalid ownership metadata", "install other --dry-run=server "+s.original+elsewhere, s.set()...)
+			message := s.refused(
+				"invalid ownership metadata",
+				"install other --dry-run=server "+s.original+elsewhere,
+				s.set()...)
 			if !strings.Contains(message, "CustomResourceDefinition") {
 				t.Fatalf("the conflict is not over a CRD:\n%s", message)
 			}

@@ -22,15 +22,31 @@ type upstream struct {
 }
 
 var (
-	dnsOperator      = upstream{name: "dns-operator", version: "1.4.0"}
-	gitOperator      = upstream{name: "git-operator", version: "2.1.0", templated: true, ownSwitch: "installCRDs=false"}
-	backupOperator   = upstream{name: "backup-operator", version: "0.9.2", templated: true, ownSwitch: "installCRDs=false"}
+	dnsOperator    = upstream{name: "dns-operator", version: "1.4.0"}
+	gitOperator    = upstream{name: "git-operator", version: "2.1.0", templated: true, ownSwitch: "installCRDs=false"}
+	backupOperator = upstream{
+		name:      "backup-operator",
+		version:   "0.9.2",
+		templated: true,
+		ownSwitch: "installCRDs=false",
+	}
 	bucketController = upstream{name: "bucket-controller", version: "1.2.0"}
 	queueController  = upstream{name: "queue-controller", version: "1.3.1"}
 
-	flux        = upstream{name: "flux2", version: "2.18.3", real: true, templated: true, ownSwitch: "installCRDs=false"}
-	ackS3       = upstream{name: "s3-chart", version: "1.10.0", real: true, spec: `{"name": "x"}`}
-	ackRDS      = upstream{name: "rds-chart", version: "1.11.1", real: true, spec: `{"name": "x", "description": "x", "family": "x"}`}
+	flux = upstream{
+		name:      "flux2",
+		version:   "2.18.3",
+		real:      true,
+		templated: true,
+		ownSwitch: "installCRDs=false",
+	}
+	ackS3  = upstream{name: "s3-chart", version: "1.10.0", real: true, spec: `{"name": "x"}`}
+	ackRDS = upstream{
+		name:    "rds-chart",
+		version: "1.11.1",
+		real:    true,
+		spec:    `{"name": "x", "description": "x", "family": "x"}`,
+	}
 	ackIAM      = upstream{name: "iam-chart", version: "1.8.1", real: true, spec: `{"name": "x"}`}
 	externalDNS = upstream{name: "external-dns", version: "1.21.1", real: true, values: []string{"namespaced=true"}}
 	prometheus  = upstream{name: "kube-prometheus-stack", version: "88.5.3", real: true}
@@ -39,13 +55,26 @@ var (
 		values: []string{"crds.enabled=true", "crds.keep=false"}, ownSwitch: "crds.enabled=false",
 	}
 	policyReporter = upstream{
-		name: "policy-reporter", version: "3.9.1", real: true, templated: true,
-		values: []string{"target.crd=true", "ui.enabled=true", "ui.crds.customBoard=true"}, ownSwitch: "target.crd=false",
-		spec: `{"webhook": {"webhook": "https://example.com"}}`,
+		name:      "policy-reporter",
+		version:   "3.9.1",
+		real:      true,
+		templated: true,
+		values: []string{
+			"target.crd=true",
+			"ui.enabled=true",
+			"ui.crds.customBoard=true",
+		},
+		ownSwitch: "target.crd=false",
+		spec:      `{"webhook": {"webhook": "https://example.com"}}`,
 	}
 	kubeapps = upstream{
-		name: "kubeapps", version: "17.1.1", real: true,
-		values: []string{"global.security.allowInsecureImages=true"}, spec: `{"type": "helm", "url": "https://example.com"}`,
+		name:    "kubeapps",
+		version: "17.1.1",
+		real:    true,
+		values: []string{
+			"global.security.allowInsecureImages=true",
+		},
+		spec: `{"type": "helm", "url": "https://example.com"}`,
 	}
 )
 
@@ -67,7 +96,12 @@ func newStage(sh *shell, forRealCharts bool) *stage {
 	t.Helper()
 	d := sharedDistribution(t)
 	id := uniqueName("t")
-	st := &stage{shell: sh, registry: "oci://" + d.host + "/" + id, domain: id + ".example.com", uids: map[string]string{}}
+	st := &stage{
+		shell:    sh,
+		registry: "oci://" + d.host + "/" + id,
+		domain:   id + ".example.com",
+		uids:     map[string]string{},
+	}
 	if forRealCharts {
 		st.cluster = startCluster(t)
 		st.flags = []string{"--no-hooks"} // their Jobs would never finish
@@ -137,7 +171,14 @@ func (st *stage) publishFolder(chart upstream, dir string, flags ...string) *sub
 func (st *stage) publishArchive(chart upstream, archive string, flags ...string) *subject {
 	st.t.Helper()
 	to := st.registry + "/" + uniqueName("v")
-	s := &subject{stage: st, upstream: chart, original: archive, repository: to, parent: to + "/" + chart.name, companion: to + "/" + chart.name + "-crds"}
+	s := &subject{
+		stage:      st,
+		upstream:   chart,
+		original:   archive,
+		repository: to,
+		parent:     to + "/" + chart.name,
+		companion:  to + "/" + chart.name + "-crds",
+	}
 	st.run("crdsplit", slices.Concat([]string{"package", archive, "--push", to}, s.set(), flags)...)
 	return s
 }

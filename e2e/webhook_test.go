@@ -46,7 +46,10 @@ func TestWebhookNamesFollowTheRelease(t *testing.T) {
 
 		s.must("install app-crds " + s.companion)
 		s.wantAnnotation("cert-manager.io/inject-ca-from", s.namespace+"/app-webhook")
-		if got := s.liveCRD("backups").Spec.Conversion.Webhook.ClientConfig.Service; got.Namespace != s.namespace || got.Name != "app-webhook" {
+		if got := s.liveCRD(
+			"backups",
+		).Spec.Conversion.Webhook.ClientConfig.Service; got.Namespace != s.namespace ||
+			got.Name != "app-webhook" {
 			t.Fatalf("the webhook is at %s/%s", got.Namespace, got.Name)
 		}
 	})
@@ -77,7 +80,11 @@ func serveConversions(t *testing.T, cert certificate) int {
 		_ = json.NewEncoder(w).Encode(map[string]any{
 			"apiVersion": "apiextensions.k8s.io/v1",
 			"kind":       "ConversionReview",
-			"response":   map[string]any{"uid": review.Request.UID, "convertedObjects": review.Request.Objects, "result": map[string]string{"status": "Success"}},
+			"response": map[string]any{
+				"uid":              review.Request.UID,
+				"convertedObjects": review.Request.Objects,
+				"result":           map[string]string{"status": "Success"},
+			},
 		})
 	}))
 	pair, err := tls.LoadX509KeyPair(cert.file, cert.keyFile)

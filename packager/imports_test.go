@@ -10,12 +10,15 @@ import (
 // program free of the Helm packages that are slow to start.
 func TestImportsPointOneWay(t *testing.T) {
 	const own = `crdsplit/crdsplit/`
+	const slowToStart = `helm/v[34]/pkg/(action|cli|downloader|getter|kube|registry|repo)$`
 	for pkg, forbidden := range map[string]string{
 		"./internal/discover": own + `(oci|internal/transport|packager(/(internal/(split|prove)|source|mirror))?$)`,
 		"./internal/split":    own + `(oci|internal/transport|packager(/(internal/prove|source|mirror))?$)`,
 		"./internal/prove":    own + `(oci|internal/transport|packager(/(internal/split|source|mirror))?$)`,
+		".":                   own + `cluster`,
+		"./mirror":            own + `cluster`,
 		"../oci":              own + `packager`,
-		"../cmd/crdsplit":     `helm/v3/pkg/(action|cli|downloader|getter|kube|registry|repo)$|` + own + `internal/test`,
+		"../cmd/crdsplit":     slowToStart + "|" + own + `internal/test`,
 	} {
 		imports, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
 		if err != nil {

@@ -113,7 +113,8 @@ func (j judge) accept(all objects, err error, sets []string) (objects, bool) {
 	}
 	for _, crd := range all.crds() {
 		options := fmt.Sprint(crd.Annotations()["argocd.argoproj.io/sync-options"])
-		if crd.Annotations()["helm.sh/resource-policy"] != "keep" || !strings.Contains(options, "Prune=false,Delete=false") {
+		if crd.Annotations()["helm.sh/resource-policy"] != "keep" ||
+			!strings.Contains(options, "Prune=false,Delete=false") {
 			j.Errorf("%v: %s is not protected: %v", sets, crd.Name, crd.Annotations())
 		}
 	}
@@ -293,7 +294,10 @@ func asSets(prefix string, values map[string]any) []string {
 		if below, isTable := value.(map[string]any); isTable {
 			sets = append(sets, asSets(prefix+key+".", below)...)
 		} else {
-			sets = append(sets, strings.NewReplacer("[", "{", "]", "}").Replace(fmt.Sprintf("%s%s=%v", prefix, key, value)))
+			sets = append(
+				sets,
+				strings.NewReplacer("[", "{", "]", "}").Replace(fmt.Sprintf("%s%s=%v", prefix, key, value)),
+			)
 		}
 	}
 	return sets

@@ -171,7 +171,10 @@ func TestChartTextStaysText(t *testing.T) {
 	j := judge{T: t, upstream: upstream, pair: mustSplit(t, upstream, options)}
 	j.parent()
 	j.alone(nil)
-	if readme := testchart.Unpack(t, j.pair.Companion.Data)["README.md"]; !strings.Contains(readme, "-crds 'oci://host/x") {
+	if readme := testchart.Unpack(t, j.pair.Companion.Data)["README.md"]; !strings.Contains(
+		readme,
+		"-crds 'oci://host/x",
+	) {
 		t.Errorf("the repository is not quoted:\n%s", readme)
 	}
 }
@@ -213,7 +216,13 @@ func TestOverflowIsKnownBeforeThePush(t *testing.T) {
 	if want := []string{"With installOnce=false, the parent", "On its own, app-crds"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if notices := mustSplit(t, files.Pack(t), packager.SplitOptions{StripDescriptions: true}).Notices; len(notices) > 0 {
+	if notices := mustSplit(
+		t,
+		files.Pack(t),
+		packager.SplitOptions{StripDescriptions: true},
+	).Notices; len(
+		notices,
+	) > 0 {
 		t.Errorf("without descriptions: %v", notices)
 	}
 }
@@ -231,7 +240,13 @@ func TestShared(t *testing.T) {
 			}
 		}
 	}
-	if _, err := packager.Shared(t.Context(), upstream, "common", []string{"three.io"}, packager.SplitOptions{}); err == nil {
+	if _, err := packager.Shared(
+		t.Context(),
+		upstream,
+		"common",
+		[]string{"three.io"},
+		packager.SplitOptions{},
+	); err == nil {
 		t.Error("a group that the chart lacks was accepted")
 	}
 }

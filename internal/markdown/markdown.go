@@ -26,7 +26,8 @@ func Text(s string) string {
 // Code returns s as a code span on one line, or "" for no text. Where a span
 // could not hold s both inside and outside a table, it returns [Text].
 func Code(s string) string {
-	if s = oneLine(s); s == "" || strings.ContainsAny(s, "`|") {
+	s = oneLine(s)
+	if s == "" || strings.ContainsAny(s, "`|") {
 		return Text(s)
 	}
 	return "`" + s + "`"

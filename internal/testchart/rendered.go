@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/releaseutil"
@@ -58,7 +59,7 @@ func decodeAll(texts []string, inFolder bool) ([]Object, error) {
 	for _, text := range texts {
 		documents := releaseutil.SplitManifests(text)
 		keys := slices.Collect(maps.Keys(documents))
-		slices.SortFunc(keys, func(a, b string) int { return strings.Compare(fmt.Sprintf("%20s", a), fmt.Sprintf("%20s", b)) })
+		sort.Sort(releaseutil.BySplitManifestsOrder(keys))
 		for _, key := range keys {
 			items, err := decode(documents[key])
 			if err != nil {

@@ -80,7 +80,8 @@ func (f Files) Pack(tb testing.TB) []byte {
 	own, packed := maps.Clone(f), map[string]Files{}
 	for name, text := range f {
 		if entry, below, ok := strings.Cut(name, ".tgz/"); ok {
-			if delete(own, name); packed[entry] == nil {
+			delete(own, name)
+			if packed[entry] == nil {
 				packed[entry] = Files{}
 			}
 			packed[entry][below] = text

@@ -53,12 +53,15 @@ func splice(data []byte, root *yaml.Node, at int) []byte {
 		if at+2 < len(root.Content) {
 			end = max(start, min(root.Content[at+2].Line-1, end))
 		}
+		// Blank lines and comments at the end lead the next entry.
 		for end > start && (len(bytes.TrimSpace(lines[end-1])) == 0 || lines[end-1][0] == '#') {
-			end-- // these lead the next entry
+			end--
 		}
 	}
 	key.HeadComment, key.FootComment = "", ""
-	entry, _ := encode(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{&key, value}}, value.Column <= 1) // the caller has encoded these nodes
+	alone := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{&key, value}}
+	// The caller has encoded these nodes already, so this cannot fail.
+	entry, _ := encode(alone, value.Column <= 1)
 	return insertLines(bytes.Join(lines[:start], nil), entry, bytes.Join(lines[end:], nil))
 }
 
@@ -136,10 +139,13 @@ func insertLines(before, lines, after []byte) []byte {
 func Child(mapping *yaml.Node, key string, kind yaml.Kind) *yaml.Node {
 	at := index(mapping, key)
 	if at < 0 {
-		if at = len(mapping.Content); at == 0 {
+		at = len(mapping.Content)
+		if at == 0 {
+			// An empty mapping is written as {}, but should grow as a block.
 			mapping.Style = 0
 		}
-		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: key}, &yaml.Node{})
+		keyNode := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: key}
+		mapping.Content = append(mapping.Content, keyNode, &yaml.Node{})
 	}
 	value := mapping.Content[at+1]
 	if value.Kind == yaml.AliasNode {

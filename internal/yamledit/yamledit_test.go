@@ -59,3 +59,50 @@ func FuzzEditEntry(f *testing.F) {
 		}
 	})
 }
+
+var streams = map[string]string{
+	"":                             "new: 1\n",
+	"# only a comment":             "# only a comment\nnew: 1\n",
+	"---\na:   1\n":                "---\na:   1\nnew: 1\n",
+	"a: 1\r\n---\r\nb:   2":        "a: 1\r\nnew: 1\r\n---\r\nb:   2",
+	"a: 1\n...\n":                  "a: 1\nnew: 1\n...\n",
+	"  a: 1\n":                     "a: 1\nnew: 1\n",
+	"{\"a\": 1}\n--- # next\nb: 2": "\"a\": 1\nnew: 1\n--- # next\nb: 2",
+	"a: |\n  no newline":           "a: |-\n  no newline\nnew: 1\n",
+}
+
+func appendToFirstDocument(stream string) (string, error) {
+	first, rest := CutFirstDocument([]byte(stream))
+	edited, err := Append(first, []byte("new: 1\n"))
+	return string(edited) + string(rest), err
+}
+
+func TestAppendToTheFirstDocument(t *testing.T) {
+	for before, want := range streams {
+		got, err := appendToFirstDocument(before)
+		if diff := cmp.Diff(want, got); diff != "" || err != nil {
+			t.Errorf("%q: %s %v", before, diff, err)
+		}
+	}
+}
+
+// FuzzAppend holds the first document to gain the entry, and to change in nothing else.
+func FuzzAppend(f *testing.F) {
+	for before := range streams {
+		f.Add(before)
+	}
+	f.Fuzz(func(t *testing.T, before string) {
+		var want, got map[string]any
+		if helmyaml.Unmarshal([]byte(before), &want) != nil || want == nil {
+			return
+		}
+		after, err := appendToFirstDocument(before)
+		if err != nil {
+			return
+		}
+		want["new"] = 1.0
+		if err := helmyaml.Unmarshal([]byte(after), &got); err != nil || !reflect.DeepEqual(want, got) {
+			t.Errorf("%q became %q: %v", before, after, err)
+		}
+	})
+}

@@ -3,6 +3,7 @@ package split
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
@@ -24,6 +25,10 @@ func (f *fileSet) put(name string, data []byte) {
 func (f *fileSet) has(name string) bool {
 	_, ok := chartfile.Find(*f, name)
 	return ok
+}
+
+func (f *fileSet) hasFolder(folder string) bool {
+	return slices.ContainsFunc(*f, func(file chartfile.File) bool { return strings.HasPrefix(file.Name, folder+"/") })
 }
 
 // draft is one of upstream's charts while it is edited.

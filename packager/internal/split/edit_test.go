@@ -66,7 +66,8 @@ func (f fakeFiles) Glob(pattern string) map[string]string {
 // FuzzRelocateReads holds a template to print the same after its files have moved.
 func FuzzRelocateReads(f *testing.F) {
 	for _, seed := range []string{
-		`"crds/text" {{ .Get "crds/a" }} {{ $.Get (printf "%s/)" "crds") | print "crds/" }} {{/* .Get "crds/" */}} {{ ".Get x" }} {{ .Get "files/crds/a"}}`,
+		`"crds/text" {{ .Get "crds/a" }} {{ $.Get (printf "%s/)" "crds") | print "crds/" }} ` +
+			`{{/* .Get "crds/" */}} {{ ".Get x" }} {{ .Get "files/crds/a"}}`,
 		`{{ "crds/a" | .Get }}`, `{{ print ("crds/b"|$.Get) (.Get (.Get "crds/c")) -}} x {{ "crds/d" | (.).Get -}} y`,
 		`{{ range $path, $text := .Glob "crds/*" -}} {{ $path }} {{ $text }} {{ $.Get $path }}{{ else }}none{{ end }}`,
 	} {
@@ -103,7 +104,8 @@ func FuzzAdmit(f *testing.F) {
 		`{"additionalProperties": {"type": "string"}, "anyOf": [{"$ref": "#/d/a~1b/0"}]}]}}`)
 	f.Fuzz(func(t *testing.T, before string) {
 		var want, got any
-		if json.Unmarshal([]byte(strings.TrimPrefix(before, "\ufeff")), &want) != nil || strings.Contains(before, "added") {
+		if json.Unmarshal([]byte(strings.TrimPrefix(before, "\ufeff")), &want) != nil ||
+			strings.Contains(before, "added") {
 			return
 		}
 		after, err := admit([]byte(before), "added")
@@ -124,7 +126,11 @@ func FuzzAdmit(f *testing.F) {
 		if len(paths) == 0 && string(after) != before {
 			t.Errorf("%q needs no change, but became %q", before, after)
 		}
-		if err := json.Unmarshal([]byte(strings.TrimPrefix(string(after), "\ufeff")), &got); err != nil || !reflect.DeepEqual(want, got) {
+		if err := json.Unmarshal(
+			[]byte(strings.TrimPrefix(string(after), "\ufeff")),
+			&got,
+		); err != nil ||
+			!reflect.DeepEqual(want, got) {
 			t.Errorf("%q became %q: %v", before, after, err)
 		}
 	})

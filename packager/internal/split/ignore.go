@@ -34,7 +34,8 @@ func (s *splitter) spareFromIgnore(parent *draft, companion *chartfile.Chart) {
 	}
 	if text.Len() > len(rules) {
 		parent.files.put(ignoreFile, []byte(text.String()))
-		s.noteEdit(discover.Ref{Chart: s.inv.Chart, File: ignoreFile}, "Rules that would hide an added file are turned off.")
+		file := discover.Ref{Chart: s.inv.Chart, File: ignoreFile}
+		s.noteEdit(file, "Rules that would hide an added file are turned off.")
 	}
 }
 

@@ -49,6 +49,7 @@ type needs struct {
 
 func (s *splitter) needs() needs {
 	anyTemplate := func(is func(*discover.Template) bool) bool { return slices.ContainsFunc(s.inv.Templates, is) }
+	usesRandom := func(t *discover.Template) bool { return t.UsesRandom }
 	n := needs{
 		Shared:           s.isShared(),
 		HasStatic:        len(s.folders) > 0,
@@ -56,7 +57,7 @@ func (s *splitter) needs() needs {
 		HidesValues:      s.inv.HidesValues && !s.isShared(),
 		ParentReads:      anyTemplate(func(t *discover.Template) bool { return t.Stays != "" }),
 		NamesVary:        anyTemplate(func(t *discover.Template) bool { return t.DynamicNames }),
-		Random:           slices.ContainsFunc(s.imitatedTemplates(), func(t *discover.Template) bool { return t.UsesRandom }),
+		Random:           slices.ContainsFunc(s.imitatedTemplates(), usesRandom),
 		SkipsItself:      len(s.skipping) > 0,
 		Strip:            s.opts.StripDescriptions,
 		CarriesByDefault: len(s.companionRuns()) > 0,

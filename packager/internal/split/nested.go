@@ -33,7 +33,7 @@ func newNested(name, purpose string, conditions ...string) *nested {
 func (n *nested) build() (*chartfile.Chart, error) {
 	files := fileSet(slices.Clone(n.files))
 	// `helm lint --strict` refuses a chart that has no templates folder.
-	if !slices.ContainsFunc(files, func(f chartfile.File) bool { return strings.HasPrefix(f.Name, "templates/") }) {
+	if !files.hasFolder("templates") {
 		files.put("templates/_none.tpl", []byte("{{/* This chart has no templates. */}}\n"))
 	}
 	subcharts, err := buildAll(n.children)
@@ -65,7 +65,9 @@ func entriesOf(charts []*nested) []*dependency {
 }
 
 // newChart builds a generated chart, whose Chart.yaml starts with a comment.
-func newChart(metadata chart.Metadata, comment string, files fileSet, subs []*chartfile.Chart) (*chartfile.Chart, error) {
+func newChart(
+	metadata chart.Metadata, comment string, files fileSet, subs []*chartfile.Chart,
+) (*chartfile.Chart, error) {
 	metadata.APIVersion = chart.APIVersionV2
 	data, err := yaml.Marshal(metadata)
 	if err != nil {

@@ -37,9 +37,7 @@ func (s *splitter) editParent() (*draft, error) {
 
 // addTemplates adds the helpers, and the templates that run last and first of all.
 func (s *splitter) addTemplates(parent *draft, p page) error {
-	folder := freeName("templates/crdsplit", "", func(folder string) bool {
-		return slices.ContainsFunc(parent.files, func(f chartfile.File) bool { return strings.HasPrefix(f.Name, folder+"/") })
-	})
+	folder := freeName("templates/crdsplit", "", parent.files.hasFolder)
 	helpers, err := s.helpers(folder, p, parentHelpers(p.needs)...)
 	if err != nil {
 		return err

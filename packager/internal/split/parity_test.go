@@ -63,7 +63,8 @@ func TestProtectionIsTheSameInGoAndInTemplates(t *testing.T) {
 	} {
 		eachWay(t, test.crd, split.Options{}, func(way string, got testchart.Object) {
 			annotations := got.Annotations()
-			if annotations[manifest.PolicyAnnotation] != "keep" || annotations[manifest.SyncAnnotation] != test.options {
+			if annotations[manifest.PolicyAnnotation] != "keep" ||
+				annotations[manifest.SyncAnnotation] != test.options {
 				t.Errorf("%s, from %s: got %v, want the options %s", name, way, annotations, test.options)
 			}
 		})
@@ -81,7 +82,12 @@ func TestStrippingIsTheSameInGoAndInTemplates(t *testing.T) {
 	} {
 		crd := testchart.CRD("a.one.io") + "        " + schema + "\n"
 		eachWay(t, crd, split.Options{StripDescriptions: true}, func(way string, got testchart.Object) {
-			if spec := fmt.Sprint(got.Fields["spec"]); !strings.Contains(spec, "openAPIV3Schema:map["+want+" type:object]") {
+			if spec := fmt.Sprint(
+				got.Fields["spec"],
+			); !strings.Contains(
+				spec,
+				"openAPIV3Schema:map["+want+" type:object]",
+			) {
 				t.Errorf("%s, from %s: got %s, want %s", schema, way, spec, want)
 			}
 		})

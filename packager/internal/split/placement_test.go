@@ -17,7 +17,10 @@ import (
 type sketch string
 
 // buildTree returns the folders of some charts, which are given in Helm's order.
-func buildTree(sketches []sketch, values map[string]map[string]any) (folders []*folder, templated []*discover.Instance) {
+func buildTree(
+	sketches []sketch,
+	values map[string]map[string]any,
+) (folders []*folder, templated []*discover.Instance) {
 	newChart := func(id string) *chartfile.Chart {
 		return &chartfile.Chart{Helm: &chart.Chart{Metadata: &chart.Metadata{Name: id}, Values: values[id]}}
 	}

@@ -1,6 +1,7 @@
 package split
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -47,35 +48,46 @@ func (s *splitter) templateText(ref discover.Ref) string {
 func relocateReads(source string) string {
 	return editActions(source, func(a action, text string) string {
 		text = translateArguments(text)
-		key := rangeKey.FindStringSubmatch(a.text)
-		if key == nil || key[1] == "$_" {
+		match := rangeKey.FindStringSubmatch(a.text)
+		if match == nil || match[1] == "$_" {
 			return text
 		}
-		return text + `{{ if hasPrefix "` + relocatedFolder + `/" (toString ` + key[1] + `) }}` +
-			`{{ ` + key[1] + ` = trimPrefix "` + relocatedFolder + `" ` + key[1] + ` | print "crds" }}` + delimit(false, "end", a.trimsRight)
+		// The key of a loop may be a path that Glob found.
+		restore := fmt.Sprintf(`{{ if hasPrefix "%[2]s/" (toString %[1]s) }}`+
+			`{{ %[1]s = trimPrefix "%[2]s" %[1]s | print "crds" }}`, match[1], relocatedFolder)
+		return text + restore + delimit(false, "end", a.trimsRight)
 	})
 }
 
 // translateArguments passes the argument of each method of .Files through translate.
 func translateArguments(text string) string {
-	command := 0 // where the current command starts, if it follows a pipe
+	// afterPipe is where the current command starts if it follows a pipe, and else 0.
+	// Outer holds the same for each open parenthesis.
+	afterPipe := 0
 	var outer []int
 	for i := 0; i < len(text); i++ {
-		switch i = skipString(text, i); {
+		i = skipString(text, i)
+		switch {
 		case i >= len(text):
 		case text[i] == '(':
-			outer, command = append(outer, command), 0
+			outer = append(outer, afterPipe)
+			afterPipe = 0
 		case text[i] == ')' && len(outer) > 0:
-			outer, command = outer[:len(outer)-1], outer[len(outer)-1]
+			afterPipe = outer[len(outer)-1]
+			outer = outer[:len(outer)-1]
 		case text[i] == '|':
-			command = i + 1
+			afterPipe = i + 1
 		case text[i] == '.' && filesMethod.MatchString(text[i:]):
-			name := i + len(filesMethod.FindString(text[i:])) - 1
-			start := len(text) - len(strings.TrimLeft(text[name:], spaces))
-			if end := operandEnd(text, start); end > start && text[start] != '-' {
-				return text[:start] + "(" + translateArguments(text[start:end]) + " | " + translate + ")" + translateArguments(text[end:])
-			} else if command > 0 {
-				return text[:command] + " " + translate + " |" + text[command:name] + translateArguments(text[name:])
+			nameEnd := i + len(filesMethod.FindString(text[i:])) - 1
+			start := len(text) - len(strings.TrimLeft(text[nameEnd:], spaces))
+			end := operandEnd(text, start)
+			if end > start && text[start] != '-' {
+				argument := "(" + translateArguments(text[start:end]) + " | " + translate + ")"
+				return text[:start] + argument + translateArguments(text[end:])
+			}
+			if afterPipe > 0 {
+				call := " " + translate + " |" + text[afterPipe:nameEnd]
+				return text[:afterPipe] + call + translateArguments(text[nameEnd:])
 			}
 		}
 	}

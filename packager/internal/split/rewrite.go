@@ -77,7 +77,8 @@ func (s *splitter) rewrites(c *chartfile.Chart) bool {
 		}
 	}
 	parent := s.inv.Chart
-	isUndeclared := len(parent.Helm.Metadata.Dependencies) == 0 && c.Packed != nil && slices.Contains(parent.Subcharts, c)
+	declaresNone := len(parent.Helm.Metadata.Dependencies) == 0
+	isUndeclared := declaresNone && c.Packed != nil && slices.Contains(parent.Subcharts, c)
 	hasFolder := slices.ContainsFunc(s.folders, func(f *folder) bool { return f.instance.Chart == c })
 	return isUndeclared || hasFolder || s.hasTemplates(c) || slices.ContainsFunc(c.Subcharts, s.rewrites)
 }
@@ -96,7 +97,7 @@ func (s *splitter) rewriteFile(ref discover.Ref, f chartfile.File) []chartfile.F
 func (s *splitter) rewriteFolderFile(ref discover.Ref, f chartfile.File) []chartfile.File {
 	var files []chartfile.File
 	if s.moves(ref) {
-		s.noteEdit(ref, "Its objects moved to generated subcharts, in the same order, so that the switches reach its CRDs.")
+		s.noteEdit(ref, "Its objects moved to generated subcharts, in the same order, where the switches reach them.")
 	} else {
 		files = append(files, f)
 	}
@@ -160,7 +161,7 @@ func (s *splitter) stub(t *discover.Template) []byte {
 
 	arguments := `"scope" . "file" ` + strconv.Quote(t.File) + ` "source" ` + strconv.Quote(s.sourceName(t.Ref))
 	if t.Chart != s.inv.Chart {
-		out.WriteString("{{- /* The parent defines this too. It is empty only where helm lint reads this subchart alone. */ -}}\n")
+		out.WriteString("{{- /* The parent's define replaces this one, which is for helm lint. */ -}}\n")
 		out.Write(wrap(s.defineName("divert"), ""))
 	} else {
 		arguments += ` "top" true`

@@ -3,6 +3,7 @@ package split
 import (
 	"bytes"
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,6 +78,15 @@ func findEveryCRD(kind, name string) map[string]any {
 		return map[string]any{}
 	}
 	return map[string]any{"metadata": map[string]any{"name": name}}
+}
+
+var crdLookup = regexp.MustCompile(`\blookup\s+"apiextensions\.k8s\.io/\w+"\s+"CustomResourceDefinition"`)
+
+// findNoCRDs makes each lookup of a CRD in a template return an empty dict, as under helm template.
+func findNoCRDs(source string) string {
+	return editActions(source, func(_ action, text string) string {
+		return crdLookup.ReplaceAllString(text, "omit dict")
+	})
 }
 
 // skippingNames returns the names of the CRDs that the skipping templates can make.

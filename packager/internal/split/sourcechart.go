@@ -46,7 +46,8 @@ func (s *splitter) staticCopies() (static []planStatic, copies []chartfile.File)
 	byName := map[string][]chartfile.File{}
 	for _, f := range s.folders {
 		for _, crd := range filter(f.objects, folderObject.isCRD) {
-			at := slices.IndexFunc(byName[crd.name], func(c chartfile.File) bool { return bytes.Equal(c.Data, crd.data) })
+			hasSameText := func(file chartfile.File) bool { return bytes.Equal(file.Data, crd.data) }
+			at := slices.IndexFunc(byName[crd.name], hasSameText)
 			if at < 0 {
 				file := chartfile.File{Name: taken.take("static/"+crd.name, ".yaml"), Data: crd.data}
 				at = len(byName[crd.name])

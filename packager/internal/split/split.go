@@ -116,7 +116,8 @@ func (s *splitter) hasTemplates(c *chartfile.Chart) bool {
 
 // holdsCRDs tells whether a chart has CRDs of its own, in either way.
 func (s *splitter) holdsCRDs(c *chartfile.Chart) bool {
-	return s.hasTemplates(c) || slices.ContainsFunc(s.inv.Folders, func(f *discover.Folder) bool { return f.Chart == c })
+	hasStatic := slices.ContainsFunc(s.inv.Folders, func(f *discover.Folder) bool { return f.Chart == c })
+	return hasStatic || s.hasTemplates(c)
 }
 
 // leadsToCRDs tells whether a chart or any chart below it has CRDs.
