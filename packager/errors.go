@@ -6,6 +6,7 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/split"
+	"github.com/crdsplit/crdsplit/packager/internal/splitter"
 	"github.com/crdsplit/crdsplit/packager/internal/worker"
 )
 
@@ -21,6 +22,8 @@ var (
 	ErrTemplate = render.ErrTemplate
 	// ErrSyntax marks a file of crds/, or the output of a template, that is not YAML.
 	ErrSyntax = manifest.ErrSyntax
+	// ErrNeedsCRDValues marks a template that makes CRDs and does not run with the CRD values.
+	ErrNeedsCRDValues = splitter.ErrNeedsCRDValues
 	// ErrName marks a name that the companion cannot have.
 	ErrName = split.ErrName
 	// ErrRunaway marks a chart whose rendering went past a limit of time, memory or stack.

@@ -50,6 +50,9 @@ const (
 	NoticeResources = splitter.NoticeResources
 	NoticeSecret    = splitter.NoticeSecret
 	NoticeLink      = splitter.NoticeLink
+	NoticeSwitch    = splitter.NoticeSwitch
+	NoticeWebhook   = splitter.NoticeWebhook
+	NoticeSchema    = splitter.NoticeSchema
 )
 
 // Split moves the CRDs of a chart archive into a companion chart, and proves
@@ -69,6 +72,9 @@ func Shared(ctx context.Context, archive []byte, name string, groups []string, o
 func CRDs(ctx context.Context, archive []byte, opts SplitOptions) ([]CRD, error) {
 	return splitter.CRDs(ctx, archive, opts)
 }
+
+// LinkNotices names the links that lead out of the folder that a chart was packed from.
+func LinkNotices(links []string) []Notice { return splitter.LinkNotices(links) }
 
 // Documents returns the text of each CRD by name, for [compat.Compare].
 func Documents(crds []CRD) compat.Set { return splitter.Documents(crds) }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/crdsplit/crdsplit/packager"
 )
 
 // hint is the next step after one kind of error, in terms of a flag. The library's errors
@@ -32,4 +34,25 @@ func withAdvice(cmd *cobra.Command, err error) string {
 		}
 	}
 	return strings.Join(parts, "; ")
+}
+
+// noticeFlags has the flags that can remedy each kind of notice.
+var noticeFlags = map[packager.NoticeKind][]string{
+	packager.NoticeEmpty:    {"crd-values", "api-versions"},
+	packager.NoticeConflict: {"crd-values"},
+	packager.NoticeSecret:   {"strip-descriptions"},
+}
+
+// noticeWithAdvice returns a notice's message, followed by the command's flags that bear on it.
+func noticeWithAdvice(cmd *cobra.Command, notice packager.Notice) string {
+	var flags []string
+	for _, name := range noticeFlags[notice.Kind] {
+		if flag := cmd.Flags().Lookup(name); flag != nil && !flag.Changed {
+			flags = append(flags, "--"+name)
+		}
+	}
+	if len(flags) == 0 {
+		return notice.Message
+	}
+	return notice.Message + " See " + strings.Join(flags, " and ") + "."
 }

@@ -25,8 +25,8 @@ func newInspectCommand(app *app) *cobra.Command {
 		Use:   "inspect CHART",
 		Short: "Show a chart's CRDs, how they arrive, and what a split would do",
 		Long: `Inspect lists every CRD that a chart can deliver, with the values that gate it, then
-its conversion webhooks, the Jobs that apply CRDs, the custom resources that it creates,
-and the size of Helm's release Secret before and after a split. It writes nothing.
+its conversion webhooks, the Jobs that apply or delete CRDs, the custom resources that it
+creates, and the size of Helm's release Secret before and after a split. It writes nothing.
 
 ` + chartHelp,
 		Example: `  crdsplit inspect cert-manager --repo https://charts.jetstack.io
@@ -52,7 +52,11 @@ and the size of Helm's release Secret before and after a split. It writes nothin
 			if err != nil {
 				return fmt.Errorf("%s %s: %w", archive.Name, archive.Version, err)
 			}
-			return app.print(report, func(w io.Writer) { writeInspection(w, report) })
+			report.Notices = append(report.Notices, packager.LinkNotices(archive.OutsideLinks)...)
+			return app.print(report, func(w io.Writer) {
+				writeInspection(w, report)
+				writeNotices(w, cmd, report.Notices)
+			})
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -63,12 +67,19 @@ and the size of Helm's release Secret before and after a split. It writes nothin
 }
 
 func writeInspection(w io.Writer, report *packager.Inspection) {
-	names := map[string]bool{}
-	crds := [][]string{{"CRD", "VERSIONS", "SIZE", "ARRIVES", "FILE", "GATED BY"}}
+	fmt.Fprintln(w, inline(inspectionHeadline(report)))
+	if len(report.CRDs) > 0 {
+		rows := [][]string{{"CRD", "VERSIONS", "SIZE", "ARRIVES", "FILE", "GATED BY"}}
+		for _, crd := range report.CRDs {
+			rows = append(rows, crdRow(crd))
+		}
+		fmt.Fprintln(w)
+		table.Write(w, "  ", rows)
+		fmt.Fprintln(w, "  * the storage version")
+	}
+
 	var webhooks, resources [][]string
 	for _, crd := range report.CRDs {
-		names[crd.Name] = true
-		crds = append(crds, crdRow(crd))
 		if crd.Webhook != "" {
 			webhooks = append(webhooks, []string{crd.Name, crd.Webhook})
 		}
@@ -76,44 +87,59 @@ func writeInspection(w io.Writer, report *packager.Inspection) {
 	for _, kind := range report.Resources {
 		resources = append(resources, []string{kind.Kind + "." + kind.Group, fmt.Sprint(kind.Count)})
 	}
-	outcome := "A split would move them to " + report.Companion + "."
-	if report.Mirrored != "" {
-		outcome = "It would be mirrored as it is: " + report.Mirrored + "."
+	writeInspectionSection(w, "Conversion webhooks", webhooks)
+	writeInspectionSection(w, "Custom resources that the chart creates", resources)
+	writeInspectionSection(w, "Helm's release Secret, which holds 1 MiB", secretRows(report))
+}
+
+func inspectionHeadline(report *packager.Inspection) string {
+	names := map[string]bool{}
+	for _, crd := range report.CRDs {
+		names[crd.Name] = true
 	}
-	fmt.Fprintf(w, "%s %s has %s. %s\n", report.Name, report.Version, count(len(names), "CRD"), outcome)
-	section := func(title string, rows [][]string) {
-		if len(rows) > 0 {
-			fmt.Fprint(w, "\n", title)
-			table.Write(w, "  ", rows)
-		}
+	chart := report.Name + " " + report.Version
+	crds := count(len(names), "CRD")
+	switch {
+	case report.Mirrored == "":
+		return fmt.Sprintf("%s has %s. A split would move them to %s.", chart, crds, report.Companion)
+	case len(names) == 0:
+		return fmt.Sprintf("%s would be mirrored as it is: %s.", chart, report.Mirrored)
+	default:
+		return fmt.Sprintf("%s has %s. It would be mirrored as it is: %s.", chart, crds, report.Mirrored)
 	}
-	if len(names) > 0 {
-		section("", crds)
-		fmt.Fprintln(w, "  * the storage version")
+}
+
+func writeInspectionSection(w io.Writer, title string, rows [][]string) {
+	if len(rows) > 0 {
+		fmt.Fprintf(w, "\n%s\n", title)
+		table.Write(w, "  ", rows)
 	}
-	section("Conversion webhooks\n", webhooks)
-	section("Custom resources that the chart creates\n", resources)
-	section("Helm's release Secret, which holds 1 MiB\n", secretRows(report))
-	if len(report.Notices) > 0 {
+}
+
+func writeNotices(w io.Writer, cmd *cobra.Command, notices []packager.Notice) {
+	if len(notices) > 0 {
 		fmt.Fprintln(w)
 	}
-	for _, notice := range report.Notices {
-		fmt.Fprintln(w, "Note:", notice.Message)
+	for _, notice := range notices {
+		fmt.Fprintln(w, "Note:", noticeWithAdvice(cmd, notice))
 	}
 }
 
 func crdRow(crd packager.InspectedCRD) []string {
-	versions, size, arrives := slices.Clone(crd.Versions), "?", string(crd.Delivery)
+	versions := slices.Clone(crd.Versions)
 	if at := slices.Index(versions, crd.Storage); at >= 0 {
 		versions[at] += "*"
 	}
+	size := "?"
 	if crd.Bytes > 0 {
 		size = byteSize(crd.Bytes)
 	}
+	arrives := string(crd.Delivery)
 	if !crd.Default {
 		arrives += " (off)"
 	}
-	return []string{crd.Name, cmp.Or(strings.Join(versions, ","), "?"), size, arrives, crd.File, cmp.Or(strings.Join(crd.Gates, ", "), "-")}
+	gates := cmp.Or(strings.Join(crd.Gates, ", "), "-")
+	return []string{crd.Name, cmp.Or(strings.Join(versions, ","), "?"), size, arrives, crd.File, gates}
 }
 
 func secretRows(report *packager.Inspection) (rows [][]string) {
@@ -126,7 +152,8 @@ func secretRows(report *packager.Inspection) (rows [][]string) {
 		packager.ModeCompanion:   report.Companion + " on its own",
 	}
 	for _, size := range report.ReleaseSecret {
-		row := []string{labels[size.Mode], byteSize(size.Bytes), fmt.Sprintf("%d%%", size.Bytes*100/packager.SecretLimit)}
+		share := fmt.Sprintf("%d%%", size.Bytes*100/packager.SecretLimit)
+		row := []string{labels[size.Mode], byteSize(size.Bytes), share}
 		if !size.Fits {
 			row = append(row, "does not fit")
 		}

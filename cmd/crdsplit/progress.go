@@ -51,7 +51,8 @@ func (p *progress) report(transfer oci.Transfer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if transfer.Ended {
-		if delete(p.transfers, transfer.Name); len(p.transfers) == 0 {
+		delete(p.transfers, transfer.Name)
+		if len(p.transfers) == 0 {
 			p.erase()
 		}
 		return
@@ -73,10 +74,14 @@ func (p *progress) steps(what string) func(done, total int) {
 }
 
 func (p *progress) draw(line func() string) {
-	if now := time.Now(); !now.Before(p.nextDraw) {
-		p.nextDraw, p.drawn = now.Add(redrawInterval), true
-		fmt.Fprintf(p.out, "\r%-*.*s", p.width-1, p.width-1, printable(line()))
+	now := time.Now()
+	if now.Before(p.nextDraw) {
+		return
 	}
+	p.nextDraw = now.Add(redrawInterval)
+	p.drawn = true
+	// The line is padded and cut to the width, so that it covers the last one and never wraps.
+	fmt.Fprintf(p.out, "\r%-*.*s", p.width-1, p.width-1, printable(inline(line())))
 }
 
 // line shows the largest transfer, which is likely to be the one waited for.

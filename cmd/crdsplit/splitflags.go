@@ -9,6 +9,7 @@ import (
 func init() {
 	registerHints(
 		hint{packager.ErrMissingDependency, "dependency-update", "for a folder, -u fetches it"},
+		hint{packager.ErrNeedsCRDValues, "crd-values", "--crd-values takes them"},
 		hint{packager.ErrName, "crds-name", "--crds-name gives the name"},
 	)
 }

@@ -1,21 +1,48 @@
+// Package chartfile reads and writes Helm charts as raw files, so that a file which nobody edits
+// keeps its bytes, and the same files always give the same archive.
+//
+// What a chart holds is shared between charts and is never modified. An entry is the name of a
+// subchart's folder or archive in its parent's charts/.
 package chartfile
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
+	"sigs.k8s.io/yaml"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
-// Chart is a chart and its subcharts. It is never modified once built, so an
-// edited chart can share the subcharts that did not change.
+// File is one file of a chart.
+type File struct {
+	// Name is the slash-separated path below the chart's folder.
+	Name string
+	Data []byte
+}
+
+// Text returns the data of a file as a string. New code writes string(data).
+func Text(data []byte) string { return string(data) }
+
+// Find returns the data of the named file.
+func Find(files []File, name string) ([]byte, bool) {
+	for _, f := range files {
+		if f.Name == name {
+			return f.Data, true
+		}
+	}
+	return nil, false
+}
+
+// Chart is a chart and its subcharts. An edited chart shares the subcharts that did not change.
 type Chart struct {
-	// Entry is the chart's folder or archive name in its parent's charts/.
+	// Entry is empty for the top chart.
 	Entry string
 	// Files are the chart's own files, without those of its subcharts.
 	Files []File
@@ -27,28 +54,62 @@ type Chart struct {
 	Helm *chart.Chart
 }
 
-// Load reads a chart archive, with its folder and packed subcharts.
-func Load(archive []byte) (*Chart, error) {
-	return loadPacked("", archive, newBudget(), 0)
-}
-
 // New builds a chart from its own files and its subcharts.
 func New(entry string, files []File, subcharts ...*Chart) (*Chart, error) {
 	if _, ok := Find(files, "Chart.yaml"); !ok {
 		return nil, fmt.Errorf("%w: it has no Chart.yaml; give a chart folder, or a .tgz from helm package", ErrInvalid)
 	}
-	buffered := make([]*loader.BufferedFile, 0, len(files))
+	loaded, err := loadWithHelm(files)
+	if err != nil {
+		reason := strings.Fields(plainerReason.Replace(err.Error()))
+		return nil, fmt.Errorf("%w: %s; correct that file", ErrInvalid, strings.Join(reason, " "))
+	}
+	return &Chart{Entry: entry, Files: files, Subcharts: subcharts, Helm: loaded}, nil
+}
+
+// plainerReason makes the errors of Helm's loader start with the name of the file.
+var plainerReason = strings.NewReplacer(
+	"cannot load ", "",
+	"error converting YAML to JSON: yaml: ", "",
+	"validation: chart.metadata.", "Chart.yaml: ",
+)
+
+// loadWithHelm is Helm's loader, except that each distinct values.yaml is parsed once.
+func loadWithHelm(files []File) (*chart.Chart, error) {
+	var buffered []*loader.BufferedFile
+	var values *chart.File
 	for _, f := range files {
-		if !strings.HasPrefix(f.Name, "charts/") || path.Ext(f.Name) == ".prov" {
-			buffered = append(buffered, &loader.BufferedFile{Name: f.Name, Data: bytes.TrimPrefix(f.Data, []byte("\ufeff"))})
+		data := bytes.TrimPrefix(f.Data, []byte("\ufeff"))
+		switch {
+		case f.Name == "values.yaml":
+			values = &chart.File{Name: f.Name, Data: data}
+		case !strings.HasPrefix(f.Name, "charts/") || path.Ext(f.Name) == ".prov":
+			buffered = append(buffered, &loader.BufferedFile{Name: f.Name, Data: data})
 		}
 	}
 	loaded, err := loader.LoadFiles(buffered)
-	if err != nil {
-		reason := strings.NewReplacer("cannot load ", "", "error converting YAML to JSON: yaml: ", "", "validation: chart.metadata.", "Chart.yaml: ").Replace(err.Error())
-		return nil, fmt.Errorf("%w: %s; correct that file", ErrInvalid, strings.Join(strings.Fields(reason), " "))
+	if err != nil || values == nil {
+		return loaded, err
 	}
-	return &Chart{Entry: entry, Files: files, Subcharts: subcharts, Helm: loaded}, nil
+	loaded.Raw = append(loaded.Raw, values)
+	loaded.Values, err = parseValues(values.Data)
+	return loaded, err
+}
+
+// parsedValues holds values files by digest.
+var parsedValues = cache.New[[sha256.Size]byte, map[string]any](8 << 20)
+
+func parseValues(data []byte) (map[string]any, error) {
+	digest := sha256.Sum256(data)
+	if values, ok := parsedValues.Get(digest); ok {
+		return values, nil
+	}
+	values := map[string]any{}
+	if err := yaml.Unmarshal(data, &values); err != nil {
+		return nil, fmt.Errorf("values.yaml: %w", err)
+	}
+	parsedValues.Put(digest, values, 3*len(data))
+	return values, nil
 }
 
 // Name returns the name in Chart.yaml.
@@ -67,81 +128,4 @@ func (c *Chart) Flatten() []File {
 		}
 	}
 	return files
-}
-
-// Find returns the data of the named file.
-func Find(files []File, name string) ([]byte, bool) {
-	for _, f := range files {
-		if f.Name == name {
-			return f.Data, true
-		}
-	}
-	return nil, false
-}
-
-// ReadMetadata returns the Chart.yaml of an archive, and reads no further.
-func ReadMetadata(archive []byte) (*chart.Metadata, error) {
-	var files []File
-	err := walkArchive(archive, newBudget(), func(f File) bool {
-		files = []File{f}
-		return f.Name != "Chart.yaml"
-	})
-	if err != nil {
-		return nil, err
-	}
-	return metadataOf(files)
-}
-
-func metadataOf(files []File) (*chart.Metadata, error) {
-	c, err := New("", slices.DeleteFunc(slices.Clone(files), func(f File) bool { return f.Name != "Chart.yaml" }))
-	if err != nil {
-		return nil, err
-	}
-	return c.Helm.Metadata, nil
-}
-
-func loadPacked(entry string, archive []byte, left *budget, depth int) (*Chart, error) {
-	files, err := unpack(archive, left)
-	if err != nil {
-		return nil, err
-	}
-	c, err := loadFiles(entry, files, left, depth)
-	if err != nil {
-		return nil, err
-	}
-	c.Packed = archive
-	return c, nil
-}
-
-func loadFiles(entry string, files []File, left *budget, depth int) (*Chart, error) {
-	if depth > MaxDepth {
-		return nil, fmt.Errorf("%w: subcharts nest more than %d deep; flatten them", ErrLimit, MaxDepth)
-	}
-	var own []File
-	below := map[string][]File{}
-	for _, f := range files {
-		rest, inCharts := strings.CutPrefix(f.Name, "charts/")
-		sub, name, _ := strings.Cut(rest, "/")
-		// Helm ignores entries of charts/ that start with _ or a dot.
-		if !inCharts || path.Ext(f.Name) == ".prov" || strings.IndexAny(sub, "_.") == 0 {
-			own = append(own, f)
-		} else {
-			below[sub] = append(below[sub], File{Name: name, Data: f.Data})
-		}
-	}
-	var subcharts []*Chart
-	for _, name := range slices.Sorted(maps.Keys(below)) {
-		var sub *Chart
-		var err error
-		if path.Ext(name) == ".tgz" {
-			sub, err = loadPacked(name, below[name][0].Data, left, depth+1)
-		} else {
-			sub, err = loadFiles(name, below[name], left, depth+1)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("charts/%s: %w", name, err)
-		}
-		subcharts = append(subcharts, sub)
-	}
-	return New(entry, own, subcharts...)
 }

@@ -76,14 +76,18 @@ func TestLoadRefuses(t *testing.T) {
 	}
 }
 
-func TestHelmReadsWhatPackerWrites(t *testing.T) {
+func TestHelmReadsWhatPackWrites(t *testing.T) {
 	large := []byte(strings.Repeat("a line of text\n", 9999))
-	files := []chartfile.File{{Name: "Chart.yaml", Data: []byte("x")}, {Name: "a", Data: large}, {Name: strings.Repeat("long/", 50) + "é", Data: large}, {Name: "empty", Data: []byte{}}}
-	var packer chartfile.Packer
-	_, _ = packer.Pack("other", files[1:])
-	reused, err := packer.Pack("c", files)
-	if fresh, _ := chartfile.Pack("c", files); err != nil || !bytes.Equal(reused, fresh) {
-		t.Fatalf("a used Packer gives other bytes: %v", err)
+	files := []chartfile.File{
+		{Name: "Chart.yaml", Data: []byte("x")},
+		{Name: "a", Data: large},
+		{Name: strings.Repeat("long/", 50) + "é", Data: large},
+		{Name: "empty", Data: []byte{}},
+	}
+	fresh, _ := chartfile.Pack("c", files)
+	reused, err := chartfile.Pack("c", files)
+	if err != nil || !bytes.Equal(reused, fresh) {
+		t.Fatalf("packing again gives other bytes: %v", err)
 	}
 	read, err := loader.LoadArchiveFiles(bytes.NewReader(reused))
 	if err != nil || len(read) != len(files) {

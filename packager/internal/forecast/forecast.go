@@ -1,4 +1,5 @@
-// Package forecast predicts the size of the Secret in which Helm stores a release.
+// Package forecast predicts the size of the Secret in which Helm stores a release. That is a record
+// of the top chart's files and the rendered objects, in JSON, compressed hard, and then in base64.
 package forecast
 
 import (
@@ -6,11 +7,10 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
-	"io"
 	"slices"
 	"strings"
 
-	"github.com/klauspost/compress/flate"
+	"helm.sh/helm/v3/pkg/chart"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
@@ -20,46 +20,29 @@ import (
 // Limit is the most that Kubernetes lets a Secret hold.
 const Limit = 1 << 20
 
-// Size returns the bytes of a first release's Secret, encoded as Helm does it:
-// JSON, compressed hard, in base64.
+// Size returns the bytes of a first release's Secret, by encoding the record just as Helm does.
 func Size(c *chartfile.Chart, rendering discover.Rendering) int {
+	stored := newRecord(c, rendering)
+	stored.Manifest = string(manifestOf(rendering))
 	var size counter
-	zipper, _ := gzip.NewWriterLevel(&size, gzip.BestCompression) // the level is valid
-	_ = json.NewEncoder(zipper).Encode(stored(c, rendering))      // it was read from YAML, and a counter takes every write
-	_ = zipper.Close()
+	compressor, _ := gzip.NewWriterLevel(&size, gzip.BestCompression) // The level is valid.
+	_ = json.NewEncoder(compressor).Encode(stored)                    // What was read from YAML can be encoded.
+	_ = compressor.Close()
 	return base64.StdEncoding.EncodedLen(int(size))
 }
 
-// The estimates below are many times faster than Size and up to a tenth too
-// high. They are for the parts of a Secret, and can be added up.
+// counter is a writer that keeps only the number of bytes.
+type counter int
 
-// EstimateChart returns what a chart's own files take.
-func EstimateChart(c *chartfile.Chart) int {
-	return estimate(func(w io.Writer) { _ = json.NewEncoder(w).Encode(c.Helm) })
+func (c *counter) Write(data []byte) (int, error) {
+	*c += counter(len(data))
+	return len(data), nil
 }
 
-// EstimateObjects returns what objects take in the manifest.
-func EstimateObjects(objects []render.Object) int {
-	return estimate(func(w io.Writer) {
-		for _, o := range objects {
-			_, _ = io.WriteString(w, o.Text)
-		}
-	})
-}
-
-func estimate(write func(io.Writer)) int {
-	var size counter
-	zipper, _ := flate.NewWriter(&size, 5) // the level is valid, and a counter takes every write
-	write(zipper)
-	_ = zipper.Close()
-	return base64.StdEncoding.EncodedLen(int(size))
-}
-
-// release has the parts of Helm's record that grow with the chart. Of the
-// chart's files it has only those of the top chart.
-type release struct {
+// record has the parts of Helm's record of a release that take any room.
+type record struct {
 	Info     map[string]string `json:"info"`
-	Chart    any               `json:"chart"`
+	Chart    *chart.Chart      `json:"chart"`
 	Manifest string            `json:"manifest"`
 	Hooks    []hook            `json:"hooks"`
 }
@@ -71,39 +54,51 @@ type hook struct {
 	Manifest string `json:"manifest"`
 }
 
-func stored(c *chartfile.Chart, rendering discover.Rendering) release {
+// newRecord returns a record without its manifest. Its chart is a copy, whose fields may be replaced.
+func newRecord(c *chartfile.Chart, rendering discover.Rendering) record {
 	top := *c.Helm
 	if len(top.Metadata.Dependencies) > 0 {
-		top.Values = rendering.Values // Helm merges those of the subcharts into them
+		top.Values = rendering.Values // Helm merges the values of the subcharts into the chart's own.
 	}
-	r := release{Chart: &top, Info: map[string]string{
-		"first_deployed": "2026-10-29T17:43:58.926147305Z", "last_deployed": "2026-10-29T17:43:58.926147305Z",
-		"deleted": "", "description": "Install complete", "status": "deployed", "name": "release", "namespace": "default",
+	const anyTime = "2026-10-29T17:43:58.926147305Z"
+	stored := record{Chart: &top, Info: map[string]string{
+		"first_deployed": anyTime, "last_deployed": anyTime, "deleted": "", "status": "deployed",
+		"description": "Install complete", "name": "release", "namespace": "default",
 	}}
 	for _, output := range rendering.Templates {
 		if output.Instance == "" && !output.IsManifest() {
-			r.Info["notes"] = output.Text
+			stored.Info["notes"] = output.Text
 		}
 	}
-	objects := slices.DeleteFunc(slices.Clone(rendering.Objects), func(o render.Object) bool { return o.InFolder() || o.IsDeadHook() })
+	for _, o := range storedObjects(rendering) {
+		if o.Hook() != "" {
+			stored.Hooks = append(stored.Hooks, hook{o.Name(), o.Kind, o.From.Path, o.Text})
+		}
+	}
+	return stored
+}
+
+func manifestOf(rendering discover.Rendering) []byte {
+	objects := slices.DeleteFunc(storedObjects(rendering), func(o render.Object) bool { return o.Hook() != "" })
+	size := 0
+	for _, o := range objects {
+		size += len(o.From.Path) + len(o.Text) + len("---\n# Source: \n\n")
+	}
+	manifest := make([]byte, 0, size)
+	for _, o := range objects {
+		manifest = append(manifest, "---\n# Source: "+o.From.Path+"\n"...)
+		manifest = append(manifest, o.Text...)
+		manifest = append(manifest, '\n')
+	}
+	return manifest
+}
+
+// storedObjects returns the objects that the record holds, those of one kind together as Helm has them.
+func storedObjects(rendering discover.Rendering) []render.Object {
+	isNotStored := func(o render.Object) bool { return o.InFolder() || o.IsDeadHook() }
+	objects := slices.DeleteFunc(slices.Clone(rendering.Objects), isNotStored)
 	slices.SortStableFunc(objects, func(a, b render.Object) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.From.Path, b.From.Path))
 	})
-	var manifest []string
-	for _, o := range objects {
-		if o.Hook() != "" {
-			r.Hooks = append(r.Hooks, hook{o.Name(), o.Kind, o.From.Path, o.Text})
-		} else {
-			manifest = append(manifest, "---\n# Source: ", o.From.Path, "\n", o.Text, "\n")
-		}
-	}
-	r.Manifest = strings.Join(manifest, "")
-	return r
-}
-
-type counter int
-
-func (c *counter) Write(data []byte) (int, error) {
-	*c += counter(len(data))
-	return len(data), nil
+	return objects
 }

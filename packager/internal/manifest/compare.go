@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // Difference is the first field in which two objects differ.
@@ -51,74 +54,105 @@ func (v View) Compare(a, b Object) (*Difference, error) {
 	if d := firstDifference("metadata", metadataA, metadataB); d != nil || SameBody(a, b) {
 		return d, nil
 	}
-	treeA, err := v.body(a)
+	return v.compareBodies(a, b)
+}
+
+// comparison identifies a comparison of two bodies.
+type comparison struct {
+	a, b                     digest
+	specOnly, noDescriptions bool
+}
+
+// knownDifferences spares parsing the same two bodies in every mode and version. Nil is for equal ones.
+var knownDifferences = cache.New[comparison, *Difference](1 << 20)
+
+func (v View) compareBodies(a, b Object) (*Difference, error) {
+	key := comparison{digestOf(a.body()), digestOf(b.body()), v.SpecOnly, v.NoDescriptions}
+	if difference, ok := knownDifferences.Get(key); ok {
+		return difference, nil
+	}
+	treeA, err := v.decodeBody(a)
 	if err != nil {
 		return nil, err
 	}
-	treeB, err := v.body(b)
+	treeB, err := v.decodeBody(b)
 	if err != nil {
 		return nil, err
 	}
-	return firstDifference("", treeA, treeB), nil
+	difference := firstDifference("", treeA, treeB)
+	const bytesPerDifference = 400
+	knownDifferences.Put(key, difference, bytesPerDifference)
+	return difference, nil
 }
 
 // SameBody tells whether a and b have the same bytes, but for their metadata
 // and the comments that lead them.
 func SameBody(a, b Object) bool {
-	beforeA, afterA := a.around()
-	beforeB, afterB := b.around()
-	return a.metadata.end > 0 && b.metadata.end > 0 && afterA == afterB && uncommented(beforeA) == uncommented(beforeB)
+	if a.metadata.isEmpty() || b.metadata.isEmpty() {
+		return false
+	}
+	beforeA, afterA := a.body()
+	beforeB, afterB := b.body()
+	return afterA == afterB && withoutLeadingComments(beforeA) == withoutLeadingComments(beforeB)
 }
 
-func uncommented(text string) string {
-	for text = strings.TrimLeft(text, "\n"); strings.HasPrefix(text, "#"); text = strings.TrimLeft(text, "\n") {
+func withoutLeadingComments(text string) string {
+	for strings.HasPrefix(text, "#") || strings.HasPrefix(text, "\n") {
 		_, text, _ = strings.Cut(text, "\n")
 	}
 	return text
 }
 
-func (v View) body(o Object) (map[string]any, error) {
+func (v View) decodeBody(o Object) (map[string]any, error) {
 	tree, err := o.Decode()
 	if err != nil {
 		return nil, syntaxError(err, 0)
 	}
-	maps.DeleteFunc(tree, func(key string, _ any) bool { return key == "metadata" || v.SpecOnly && key != "spec" })
+	delete(tree, "metadata")
+	if v.SpecOnly {
+		maps.DeleteFunc(tree, func(key string, _ any) bool { return key != "spec" })
+	}
 	if v.NoDescriptions && o.IsCRD() {
 		stripCRD(tree)
 	}
 	return tree, nil
 }
 
+// firstDifference compares two decoded values that stand at path, with the keys of maps in order.
 func firstDifference(path string, a, b any) *Difference {
-	switch x := a.(type) {
-	case map[string]any:
-		if y, ok := b.(map[string]any); ok {
-			return mapDifference(path, x, y)
-		}
-	case []any:
-		if y, ok := b.([]any); ok && len(x) == len(y) {
-			for i := range x {
-				if d := firstDifference(fmt.Sprintf("%s[%d]", path, i), x[i], y[i]); d != nil {
-					return d
-				}
-			}
-			return nil
-		}
-	default:
-		if a == b {
-			return nil
-		}
+	// Most values are equal, and finding that out needs no sorting and no paths.
+	if reflect.DeepEqual(a, b) {
+		return nil
+	}
+	mapA, isMapA := a.(map[string]any)
+	mapB, isMapB := b.(map[string]any)
+	if isMapA && isMapB {
+		return mapDifference(path, mapA, mapB)
+	}
+	listA, isListA := a.([]any)
+	listB, isListB := b.([]any)
+	if isListA && isListB && len(listA) == len(listB) {
+		return listDifference(path, listA, listB)
 	}
 	return &Difference{Field: strings.TrimPrefix(path, "."), A: brief(a), B: brief(b)}
+}
+
+func listDifference(path string, a, b []any) *Difference {
+	for i := range a {
+		if d := firstDifference(fmt.Sprintf("%s[%d]", path, i), a[i], b[i]); d != nil {
+			return d
+		}
+	}
+	return nil
 }
 
 func mapDifference(path string, a, b map[string]any) *Difference {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
-		x, inA := a[key]
-		y, inB := b[key]
-		if d := firstDifference(path+"."+key, x, y); d != nil {
+		valueA, inA := a[key]
+		valueB, inB := b[key]
+		if d := firstDifference(path+"."+key, valueA, valueB); d != nil {
 			return d
 		}
 		if inA != inB {
@@ -128,6 +162,7 @@ func mapDifference(path string, a, b map[string]any) *Difference {
 	return nil
 }
 
+// presence tells a key whose value is null from one that is not there.
 func presence(present bool) string {
 	if present {
 		return "null"
@@ -139,9 +174,10 @@ func brief(value any) string {
 	if value == nil {
 		return "nothing"
 	}
-	text, _ := json.Marshal(value) // it was decoded from JSON
-	if len(text) > 80 {
-		return strings.ToValidUTF8(string(text[:77]), "") + "..."
+	const longest = 80
+	text, _ := json.Marshal(value) // It was decoded from JSON.
+	if len(text) > longest {
+		return strings.ToValidUTF8(string(text[:longest-len("...")]), "") + "..."
 	}
 	return string(text)
 }

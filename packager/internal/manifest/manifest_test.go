@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	_ "embed"
 	"errors"
 	"strings"
 	"testing"
@@ -9,63 +10,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-const sample = `# About it
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  # its name
-  name: things.example.com
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=confirm,Replace=true
-spec:
-  group: example.com
-  names: {shortNames: [], x: {y: [a b, {}]}}
-  versions:
-  - name: v1
-    served: true
-    storage: true
-    schema:
-      openAPIV3Schema:
-        description: |-
-          A thing.
-
-          More: with "quotes" # and no comment
-        properties:
-          description:
-            description: a plain scalar
-              that goes on
-            default:
-              description: data
-            enum: [a, "b", 'c''s']
-            pattern: "^\\d+\u00e9
-              $"
-            maximum: 9223372036854775807
-`
-
-var yamlSeeds = []string{
-	sample, "a: b: c", "a:\n  - b\n c: d", "a: 'open", "a: |\n  \n x", "a: [b, c", "a: {b: c, d}", "a: [{b: [c, 'd']}, - e]", "a: 1\na: 2", "a: &x 1\nb: *x", "a:\n- - b\n  - c\n-\n  d: e",
-	"a: b\n  c: d", "a: .inf", "a: \"\\q\"", "a:\n\tb: c", "a: >+ # c\n   x\n  y\nb: {}", "null: 1", "a: - b", "a: b #c\n  d", "\"a b\": c\nk:\n  'x': \"y\" # z",
-}
-
-func TestWellFormedTakesGeneratedYAML(t *testing.T) {
-	if !wellFormed(strings.TrimSpace(sample)) {
-		t.Error("the sample needs the parser, which is the slow way")
-	}
-}
-
-// FuzzWellFormed holds the scanner never to accept what the parser refuses.
-func FuzzWellFormed(f *testing.F) {
-	for _, seed := range yamlSeeds {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, doc string) {
-		if wellFormed(doc) {
-			if tree, err := decode(doc); err != nil || tree == nil {
-				t.Errorf("accepted %q, but the parser says %v", doc, err)
-			}
-		}
-	})
-}
+//go:embed testdata/sample.yaml
+var sample string
 
 // FuzzProtect holds a head to say what the whole document does, and Protect to
 // change two annotations and nothing else.
@@ -80,7 +26,8 @@ func FuzzProtect(f *testing.F) {
 			if err != nil || scalar(want["kind"]) != o.Kind {
 				t.Fatalf("the head of %q says %q; the parser %v, %v", o.Text, o.Kind, want, err)
 			}
-			if _, isMap := o.Metadata["annotations"].(map[string]any); !o.IsCRD() || o.Name() == "" || !isMap && o.Metadata["annotations"] != nil {
+			_, isMap := o.Metadata["annotations"].(map[string]any)
+			if !o.IsCRD() || o.Name() == "" || !isMap && o.Metadata["annotations"] != nil {
 				continue
 			}
 			data, err := o.Protect(nil)
@@ -95,7 +42,9 @@ func FuzzProtect(f *testing.F) {
 				annotations := o.Section("annotations")
 				delete(annotations, PolicyAnnotation)
 				delete(annotations, SyncAnnotation)
-				return map[string]any{"name": o.Name(), "annotations": scalar(annotations), "labels": scalar(o.Section("labels"))}
+				return map[string]any{
+					"name": o.Name(), "annotations": scalar(annotations), "labels": scalar(o.Section("labels")),
+				}
 			}}
 			if d, err := view.Compare(o, protected[0]); d != nil || err != nil {
 				t.Fatalf("%q became %q: %v %v", o.Text, data, d, err)
@@ -115,7 +64,8 @@ func parseOne(t *testing.T, text string) Object {
 
 func TestProtectKeepsTheRest(t *testing.T) {
 	got, err := parseOne(t, sample).Protect(nil)
-	want := strings.Replace(sample, "Prune=confirm,Replace=true\n", "Replace=true,Prune=false,Delete=false\n    helm.sh/resource-policy: keep\n", 1)
+	want := strings.Replace(sample, "Prune=confirm,Replace=true\n",
+		"Replace=true,Prune=false,Delete=false\n    helm.sh/resource-policy: keep\n", 1)
 	if diff := cmp.Diff(want, string(got)); diff != "" || err != nil {
 		t.Error(diff, err)
 	}
@@ -133,8 +83,12 @@ func TestProtectAsksForServerSideApplyPastTheLimit(t *testing.T) {
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
 	for name, text := range map[string]string{
-		"crlf": strings.ReplaceAll(sample, "\n", "\r\n"), "cr": strings.ReplaceAll(sample, "\n", "\r"), "bom": "\ufeff" + sample, "utf-16": utf16,
-		"no final newline": strings.TrimSpace(sample), "dashes": "\n---\n---  \n" + sample + "---\n\n",
+		"crlf":             strings.ReplaceAll(sample, "\n", "\r\n"),
+		"cr":               strings.ReplaceAll(sample, "\n", "\r"),
+		"bom":              "\ufeff" + sample,
+		"utf-16":           utf16,
+		"no final newline": strings.TrimSpace(sample),
+		"dashes":           "\n---\n---  \n" + sample + "---\n\n",
 	} {
 		if got := parseOne(t, text).Text; got != strings.TrimSpace(sample) {
 			t.Errorf("%s: got %q", name, got)
@@ -161,7 +115,10 @@ func TestStripDescriptions(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for text, want := range map[string]bool{"A thing": false, "plain scalar": false, "description:\n": true, "description: data": true, "9223372036854775807": true} {
+	for text, want := range map[string]bool{
+		"A thing": false, "plain scalar": false,
+		"description:\n": true, "description: data": true, "9223372036854775807": true,
+	} {
 		if strings.Contains(stripped.Text, text) != want {
 			t.Errorf("want %q %t in\n%s", text, want, stripped.Text)
 		}
@@ -170,15 +127,51 @@ func TestStripDescriptions(t *testing.T) {
 
 func TestCompareNamesTheField(t *testing.T) {
 	got, err := View{}.Compare(parseOne(t, sample), parseOne(t, strings.Replace(sample, "807", "806", 1)))
-	want := &Difference{"spec.versions[0].schema.openAPIV3Schema.properties.description.maximum", "9223372036854775807", "9223372036854775806"}
+	want := &Difference{
+		Field: "spec.versions[0].schema.openAPIV3Schema.properties.description.maximum",
+		A:     "9223372036854775807",
+		B:     "9223372036854775806",
+	}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Error(diff, err)
 	}
 }
 
 func TestReadSpec(t *testing.T) {
-	got, err := ReadSpec(sample + "  - {name: v0}\n  conversion: {strategy: Webhook, webhook: {clientConfig: {service: {name: svc, namespace: ns}}}}\n")
-	if diff := cmp.Diff(Spec{Versions: []string{"v1"}, Storage: "v1", Webhook: "ns/svc"}, got); diff != "" || err != nil {
+	got, err := ReadSpec(sample + "  - {name: v0}\n" +
+		"  conversion: {strategy: Webhook, webhook: {clientConfig: {service: {name: svc, namespace: ns}}}}\n")
+	want := Spec{Versions: []string{"v1"}, Storage: "v1", Webhook: "ns/svc"}
+	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Error(diff, err)
+	}
+}
+
+// FuzzReadSpec holds the spec of a CRD without its schemas to be that of the whole.
+func FuzzReadSpec(f *testing.F) {
+	f.Add(sample)
+	f.Add("spec:\n  validation:\n    openAPIV3Schema:\n      title: &v v1\n  version: *v")
+	f.Fuzz(func(t *testing.T, doc string) {
+		want, err := parseSpec(doc)
+		if err != nil {
+			return
+		}
+		got, err := ReadSpec(doc)
+		if diff := cmp.Diff(want, got); diff != "" || err != nil {
+			t.Errorf("%q: %s %v", doc, diff, err)
+		}
+	})
+}
+
+// What was learnt about one document must never be taken for another that is much like it.
+func TestCachesTellDocumentsApart(t *testing.T) {
+	first := parseOne(t, sample)
+	if _, err := Parse(sample+"  broken: [", Whole); !errors.Is(err, ErrSyntax) {
+		t.Errorf("a broken body under a known head gave %v", err)
+	}
+	described := parseOne(t, strings.Replace(sample, "A thing.", "Another.", 1))
+	for view, differs := range map[*View]bool{{}: true, {NoDescriptions: true}: false, {SpecOnly: true}: true} {
+		if difference, err := view.Compare(first, described); (difference != nil) != differs || err != nil {
+			t.Errorf("%+v: got %v, %v", *view, difference, err)
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -24,15 +23,13 @@ type Object struct {
 	Text       string
 	APIVersion string
 	Kind       string
-	// Metadata is the decoded metadata field.
+	// Metadata is the decoded metadata field. It is shared, and must not be modified.
 	Metadata map[string]any
 
 	// metadata is where that field stands in Text. It is empty where the
 	// field cannot be replaced by itself.
 	metadata span
 }
-
-type span struct{ start, end int }
 
 // Name returns metadata.name.
 func (o Object) Name() string { return scalar(o.Metadata["name"]) }
@@ -84,33 +81,40 @@ func (o Object) IsDeadHook() bool { return strings.Contains(o.Hook(), "crd-insta
 func (o Object) Decode() (map[string]any, error) { return decode(o.Text) }
 
 func scalar(value any) string {
-	if value == nil {
+	switch value := value.(type) {
+	case nil:
 		return ""
+	case string:
+		return value
 	}
 	return fmt.Sprint(value)
 }
 
+// decode returns nil for a document that holds nothing but comments.
 func decode(text string) (map[string]any, error) {
 	data, err := yaml.YAMLToJSON([]byte(text + "\n"))
 	if err != nil {
 		return nil, err
 	}
 	tree, err := decodeJSON(data)
-	object, ok := tree.(map[string]any)
-	if err == nil && !ok && tree != nil {
-		err = errors.New("the document is not a mapping")
+	if err != nil || tree == nil {
+		return nil, err
 	}
-	return object, err
+	object, ok := tree.(map[string]any)
+	if !ok {
+		return nil, errors.New("the document is not a mapping")
+	}
+	return object, nil
 }
 
 // encode writes a decoded object as block YAML.
 func encode(object map[string]any) (Object, error) {
-	data, err := json.Marshal(object)
-	if err == nil {
-		data, err = yaml.JSONToYAML(data)
+	data, err := yaml.Marshal(object)
+	if err != nil {
+		return Object{}, err
 	}
 	text := strings.TrimSpace(string(data))
-	return newObject(text, object, entry(text, "metadata")), err
+	return newObject(text, object, entry(text, "metadata")), nil
 }
 
 func newObject(text string, head map[string]any, metadata span) Object {
@@ -119,74 +123,7 @@ func newObject(text string, head map[string]any, metadata span) Object {
 	return o
 }
 
-func parseDocument(doc string, depth Depth) ([]Object, error) {
-	head, plain := parseHead(doc)
-	if plain && (depth == Heads || wellFormed(doc)) {
-		return []Object{head}, nil
-	}
-	tree, err := decode(doc)
-	if err != nil || tree == nil {
-		return nil, err
-	}
-	whole := newObject(doc, tree, span{})
-	if items, ok := tree["items"].([]any); ok && strings.HasSuffix(whole.Kind, "List") {
-		return listItems(items)
-	}
-	if plain && head.Kind == whole.Kind && firstDifference("", head.Metadata, whole.Metadata) == nil {
-		return []Object{head}, nil
-	}
-	return []Object{whole}, nil
-}
-
-func listItems(items []any) ([]Object, error) {
-	var all []Object
-	for _, item := range items {
-		fields, ok := item.(map[string]any)
-		if !ok {
-			return nil, errors.New("an item of the List is not a mapping")
-		}
-		object, err := encode(fields)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, object)
-	}
-	return all, nil
-}
-
-var anchor = regexp.MustCompile(`[\s\[{,]&\S`)
-
-// parseHead reads a block mapping's kind and metadata by themselves.
-func parseHead(doc string) (Object, bool) {
-	kind, metadata, version := entry(doc, "kind"), entry(doc, "metadata"), entry(doc, "apiVersion")
-	if kind.end == 0 || metadata.end == 0 || anchor.MatchString(doc[metadata.start:metadata.end]) {
-		return Object{}, false
-	}
-	head, err := decode(doc[version.start:version.end] + "\n" + doc[kind.start:kind.end] + "\n" + doc[metadata.start:metadata.end])
-	object := newObject(doc, head, metadata)
-	return object, err == nil && !strings.HasSuffix(object.Kind, "List")
-}
-
-// entry finds a top-level key and the indented lines below it.
-func entry(doc, key string) span {
-	start := 0
-	if !strings.HasPrefix(doc, key+":") {
-		if start = strings.Index(doc, "\n"+key+":") + 1; start == 0 {
-			return span{}
-		}
-	}
-	for end := start; ; end++ {
-		next := strings.IndexByte(doc[end:], '\n')
-		if next < 0 {
-			return span{start, len(doc)}
-		}
-		if end += next; end+1 < len(doc) && !strings.ContainsRune(" \t\r\n#", rune(doc[end+1])) {
-			return span{start, end}
-		}
-	}
-}
-
-// around returns the text before and after the metadata.
-func (o Object) around() (before, after string) {
+// body returns the text before and after the metadata.
+func (o Object) body() (before, after string) {
 	return o.Text[:o.metadata.start], o.Text[o.metadata.end:]
 }

@@ -26,6 +26,14 @@ type clientConfig struct {
 
 // ReadSpec reads the spec of a well-formed CRD, v1 or v1beta1.
 func ReadSpec(doc string) (Spec, error) {
+	if spec, err := parseSpec(withoutSchemas(doc)); err == nil {
+		return spec, nil
+	}
+	// An anchor may have gone with the schemas.
+	return parseSpec(doc)
+}
+
+func parseSpec(doc string) (Spec, error) {
 	var crd struct {
 		Spec struct {
 			Names    struct{ Kind string }
@@ -41,10 +49,8 @@ func ReadSpec(doc string) (Spec, error) {
 			}
 		}
 	}
-	if yaml.Unmarshal([]byte(withoutSchemas(doc)), &crd) != nil { // an anchor may have gone with them
-		if err := yaml.Unmarshal([]byte(doc), &crd); err != nil {
-			return Spec{}, syntaxError(err, 0)
-		}
+	if err := yaml.Unmarshal([]byte(doc), &crd); err != nil {
+		return Spec{}, syntaxError(err, 0)
 	}
 	spec := Spec{Kind: crd.Spec.Names.Kind, Storage: crd.Spec.Version}
 	for _, version := range crd.Spec.Versions {
@@ -67,19 +73,26 @@ func ReadSpec(doc string) (Spec, error) {
 
 var schemaKey = regexp.MustCompile(`^ +openAPIV3Schema:\s*$`)
 
-// withoutSchemas drops the lines below each openAPIV3Schema key, which are
-// nearly all that there is to parse.
+// withoutSchemas drops the lines below each openAPIV3Schema key. They are nearly all that there is
+// to parse, and parsing them would make inspect take several times as long.
 func withoutSchemas(doc string) string {
 	var kept strings.Builder
-	below := ""
+	// deeper is the indentation of the lines that are being dropped, if any are.
+	deeper := ""
 	for line := range strings.Lines(doc) {
-		if below != "" && (strings.HasPrefix(line, below) || strings.TrimSpace(line) == "" || strings.TrimSpace(line)[0] == '#') {
+		if deeper != "" && (strings.HasPrefix(line, deeper) || isBlankOrComment(line)) {
 			continue
 		}
-		if below = ""; schemaKey.MatchString(line) {
-			below = line[:strings.IndexByte(line, 'o')] + " "
+		deeper = ""
+		if schemaKey.MatchString(line) {
+			deeper = line[:strings.IndexByte(line, 'o')] + " "
 		}
 		kept.WriteString(line)
 	}
 	return kept.String()
+}
+
+func isBlankOrComment(line string) bool {
+	text := strings.TrimSpace(line)
+	return text == "" || text[0] == '#'
 }

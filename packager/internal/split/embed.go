@@ -42,7 +42,7 @@ type page struct {
 	Commands               helmcmd.Commands
 	Caveats, SwitchCaveats []string
 	Jobs                   []discover.Job
-	FixedWebhooks          []struct{ CRD, Target string }
+	FixedWebhooks          []discover.FixedWebhook
 	Edits                  []edit
 }
 
@@ -68,6 +68,7 @@ func (s *splitter) page() page {
 		Caveats:       s.caveats(),
 		SwitchCaveats: s.enabledCaveats(),
 		Jobs:          s.inv.Jobs,
+		FixedWebhooks: s.inv.FixedWebhooks,
 		Edits:         s.edits,
 	}
 	if len(s.inv.CRDValues) > 0 {

@@ -3,11 +3,9 @@ package splitter
 import (
 	"cmp"
 	"context"
-	"maps"
+	"fmt"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
@@ -26,7 +24,8 @@ type Inspection struct {
 	CRDs []InspectedCRD `json:"crds"`
 	// CRDValues are the upstream values of the companion's own set.
 	CRDValues Values `json:"crdValues,omitempty"`
-	Jobs      []Job  `json:"jobs"`
+	// Jobs apply or delete CRDs by themselves.
+	Jobs []Job `json:"jobs"`
 	// Resources are the custom resources that the chart creates of its own CRDs.
 	Resources     []Resources  `json:"customResources"`
 	ReleaseSecret []SecretSize `json:"releaseSecret"`
@@ -42,7 +41,7 @@ type InspectedCRD struct {
 	InCompanion bool `json:"inCompanion"`
 }
 
-// Job is a Job that applies CRDs by itself, out of the reach of any switch.
+// Job is a Job that applies or deletes CRDs by itself, out of the reach of any switch.
 type Job = discover.Job
 
 // Resources counts the objects of one kind.
@@ -57,92 +56,120 @@ func inspectChart(ctx context.Context, in input) (*Inspection, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The lists start empty, so that JSON has no null in their place.
 	report := &Inspection{
-		Name: w.chart.Name(), Version: w.chart.Helm.Metadata.Version,
-		CRDs: []InspectedCRD{}, Jobs: []Job{}, Resources: []Resources{}, ReleaseSecret: []SecretSize{}, Notices: []Notice{},
+		Name:          w.chart.Name(),
+		Version:       w.chart.Helm.Metadata.Version,
+		CRDs:          []InspectedCRD{},
+		Jobs:          []Job{},
+		Resources:     []Resources{},
+		ReleaseSecret: []SecretSize{},
+		Notices:       []Notice{},
 	}
 	if w.isSplit() {
-		crds, err := w.companionCRDs(ctx)
-		for _, crd := range crds {
-			report.CRDs = append(report.CRDs, InspectedCRD{CRD: crd, InCompanion: true})
-		}
-		report.Mirrored = alreadySplit
-		return report, cmp.Or(err, readSpecs(report.CRDs))
+		return report, w.inspectSplit(ctx, report)
 	}
 	if err := w.discover(ctx, true); err != nil {
 		return nil, err
 	}
-	report.CRDs, report.Jobs = w.allCRDs(), append(report.Jobs, w.inv.Jobs...)
-	var group errgroup.Group
-	group.Go(func() error { return readSpecs(report.CRDs) })
-	group.Go(func() error { return w.preview(ctx, report) })
-	if err := group.Wait(); err != nil {
+	report.CRDs = append(report.CRDs, w.allCRDs()...)
+	if err := readSpecs(report.CRDs); err != nil {
 		return nil, err
 	}
+	report.Jobs = append(report.Jobs, w.inv.Jobs...)
 	report.Resources = append(report.Resources, ownResources(report.CRDs, w.inv.Set.Objects)...)
-	return report, nil
+	return report, w.preview(ctx, report)
 }
 
-// preview splits the chart and adds to the report what came of it.
-func (w *work) preview(ctx context.Context, report *Inspection) (err error) {
-	if report.Mirrored = w.whyMirrored(); report.Mirrored != "" {
-		report.ReleaseSecret, err = w.secretSizes(ctx, []Mode{ModeUpstream})
+func (w *work) inspectSplit(ctx context.Context, report *Inspection) error {
+	crds, err := w.companionCRDs(ctx)
+	if err != nil {
+		return err
+	}
+	for _, crd := range crds {
+		report.CRDs = append(report.CRDs, InspectedCRD{CRD: crd, InCompanion: true})
+	}
+	report.Mirrored = alreadySplit
+	return readSpecs(report.CRDs)
+}
+
+// preview splits the chart, and adds to the report what came of it.
+func (w *work) preview(ctx context.Context, report *Inspection) error {
+	var err error
+	report.Mirrored = w.whyMirrored()
+	if report.Mirrored != "" {
+		report.Notices = append(report.Notices, w.mirroredNotices()...)
+		report.ReleaseSecret, err = w.secretSizes(ctx, closeSize, ModeUpstream)
 		return err
 	}
 	if _, err := w.splitAndProve(ctx, nil); err != nil {
 		return err
 	}
-	report.Companion, report.CRDValues = w.split.Companion.Name(), w.inv.CRDValues
-	modes := []Mode{ModeUpstream, ModeParent, ModeOff, ModeInstallOnce, ModeTemplates, ModeCompanion}
-	report.ReleaseSecret, err = w.secretSizes(ctx, modes)
+	report.Companion = w.split.Companion.Name()
+	report.CRDValues = w.inv.CRDValues
+	report.ReleaseSecret, err = w.secretSizes(ctx, closeSize,
+		ModeUpstream, ModeParent, ModeOff, ModeInstallOnce, ModeTemplates, ModeCompanion)
+	if err != nil {
+		return err
+	}
 	report.Notices = append(report.Notices, w.notices(report.ReleaseSecret)...)
-	return err
+	return nil
 }
 
+// allCRDs describes every copy of every CRD that the chart can deliver.
 func (w *work) allCRDs() []InspectedCRD {
-	origins := func(objects []render.Object) map[string]bool {
-		set := map[string]bool{}
-		for _, crd := range render.CRDs(objects) {
-			set[crd.From.Path+" "+crd.Name()] = true
-		}
-		return set
-	}
-	byDefault, inSet := origins(w.inv.Default.Objects), origins(w.inv.Set.Objects)
-	crds := []InspectedCRD{}
+	byDefault := originsIn(w.inv.Default)
+	inSet := originsIn(w.inv.Set)
+	var crds []InspectedCRD
 	for _, known := range w.inv.Known {
-		origin := known.Instance.Path + "/" + known.File + " " + known.Name
-		crd := describe(known.Name, known.Instance.Location(known.File), render.IsCRDFile(known.File), known.Object)
-		crd.Default, crd.Gates = byDefault[origin], known.Gates
-		crds = append(crds, InspectedCRD{CRD: crd, InCompanion: inSet[origin]})
+		from := originOfKnown(known)
+		crd := describe(from, render.IsCRDFile(known.File), known.Object)
+		crd.Default = byDefault[from]
+		crd.Gates = known.Gates
+		crds = append(crds, InspectedCRD{CRD: crd, InCompanion: inSet[from]})
 	}
 	return crds
 }
 
+func originsIn(rendering discover.Rendering) map[origin]bool {
+	origins := map[origin]bool{}
+	for _, crd := range render.CRDs(rendering.Objects) {
+		origins[originOf(crd)] = true
+	}
+	return origins
+}
+
 func readSpecs(crds []InspectedCRD) error {
-	for i := range crds {
-		var err error
-		if crds[i].Spec, err = manifest.ReadSpec(string(crds[i].YAML)); err != nil {
-			return err
+	for i, crd := range crds {
+		spec, err := manifest.ReadSpec(string(crd.YAML))
+		if err != nil {
+			return fmt.Errorf("%s: the CRD %s: %w", crd.File, crd.Name, err)
 		}
+		crds[i].Spec = spec
 	}
 	return nil
 }
 
+// ownResources counts the objects that are custom resources of the CRDs.
 func ownResources(crds []InspectedCRD, objects []render.Object) []Resources {
-	defined, counts := map[Resources]bool{}, map[Resources]int{}
-	for _, crd := range crds {
-		defined[Resources{Kind: crd.Kind, Group: crd.Group}] = true
+	type groupKind struct{ group, kind string }
+	counts := map[groupKind]int{}
+	for _, object := range objects {
+		counts[groupKind{apiGroup(object), object.Kind}]++
 	}
-	for _, o := range objects {
-		if group, _, _ := strings.Cut(o.APIVersion, "/"); defined[Resources{Kind: o.Kind, Group: group}] {
-			counts[Resources{Kind: o.Kind, Group: group}]++
+	var all []Resources
+	for _, crd := range crds {
+		if count := counts[groupKind{crd.Group, crd.Kind}]; count > 0 {
+			all = append(all, Resources{Kind: crd.Kind, Group: crd.Group, Count: count})
 		}
 	}
-	all := slices.SortedFunc(maps.Keys(counts), func(a, b Resources) int {
+	slices.SortFunc(all, func(a, b Resources) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Group, b.Group))
 	})
-	for i := range all {
-		all[i].Count = counts[all[i]]
-	}
-	return all
+	return slices.Compact(all)
+}
+
+func apiGroup(object render.Object) string {
+	group, _, _ := strings.Cut(object.APIVersion, "/")
+	return group
 }

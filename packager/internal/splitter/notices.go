@@ -2,9 +2,9 @@ package splitter
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
@@ -13,41 +13,48 @@ type NoticeKind string
 
 // The kinds of notice.
 const (
-	// NoticeRenamed: the companion could not have its usual name.
+	// NoticeRenamed says that the companion could not have its usual name.
 	NoticeRenamed NoticeKind = "renamed"
-	// NoticeElsewhere: a chart that was already split names another repository.
+	// NoticeElsewhere says that a chart which was already split names another repository.
 	NoticeElsewhere NoticeKind = "other-repository"
-	// NoticeTurnedOn: upstream ships its CRDs turned off, and the companion turns them on.
+	// NoticeTurnedOn says that upstream ships its CRDs turned off, and the companion turns them on.
 	NoticeTurnedOn NoticeKind = "turned-on"
-	// NoticeEmpty: no values were found that make the chart render a CRD.
+	// NoticeEmpty says that no values were found that make the chart render a CRD.
 	NoticeEmpty NoticeKind = "empty"
-	// NoticeConflict: upstream has differing copies of a CRD.
+	// NoticeConflict says that upstream has differing copies of a CRD.
 	NoticeConflict NoticeKind = "conflict"
-	// NoticeTied: a CRD refers to the release, so installOnce=true cannot deliver it.
+	// NoticeTied says that a CRD refers to the release, so installOnce=true cannot deliver it.
 	NoticeTied NoticeKind = "tied-to-release"
-	// NoticeKept: CRD text had to stay in the parent.
+	// NoticeSwitch says that one of the companion's switches needs more than its own value.
+	NoticeSwitch NoticeKind = "switch"
+	// NoticeKept says that CRD text had to stay in the parent.
 	NoticeKept NoticeKind = "kept-in-parent"
-	// NoticeJob: a Job applies CRDs by itself.
+	// NoticeJob says that a Job applies or deletes CRDs by itself.
 	NoticeJob NoticeKind = "job"
-	// NoticeResources: the chart creates custom resources of CRDs that it templates.
+	// NoticeWebhook says that a conversion webhook does not follow the release's namespace.
+	NoticeWebhook NoticeKind = "fixed-webhook"
+	// NoticeSchema says that Helm needs the network to check the chart's values.
+	NoticeSchema NoticeKind = "remote-schema"
+	// NoticeResources says that the chart creates custom resources of CRDs that it templates.
 	NoticeResources NoticeKind = "custom-resources"
-	// NoticeSecret: a mode does not fit in Helm's release Secret.
+	// NoticeSecret says that a mode does not fit in Helm's release Secret, or barely does.
 	NoticeSecret NoticeKind = "release-secret"
-	// NoticeLink means that a link in the chart's folder leads out of it.
+	// NoticeLink says that a link in the chart's folder leads out of it.
 	NoticeLink NoticeKind = "outside-link"
 )
 
 // Notice is something about a chart that needs the user's attention.
 type Notice struct {
 	Kind NoticeKind `json:"kind"`
-	// Message is a sentence or two, with the next step where there is one.
+	// Message is a sentence or two on one line, with the next step where there is one.
 	Message string `json:"message"`
 }
 
 type notices []Notice
 
 func (n *notices) add(kind NoticeKind, format string, args ...any) {
-	*n = append(*n, Notice{kind, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", `\n`)})
+	message := fmt.Sprintf(format, args...)
+	*n = append(*n, Notice{kind, strings.ReplaceAll(message, "\n", `\n`)})
 }
 
 // LinkNotices names the links that lead out of the folder that a chart was packed from.
@@ -60,103 +67,154 @@ func LinkNotices(links []string) []Notice {
 	return all
 }
 
-func (w *work) notices(sizes []SecretSize) []Notice {
+// repositoryNotices is for a chart that is already split.
+func (w *work) repositoryNotices() []Notice {
 	var all notices
-	name := w.split.Companion.Name()
-	if usual := w.chart.Name() + "-crds"; w.opts.CRDsName == "" && name != usual {
-		all.add(NoticeRenamed, "The companion is %s, since %s is taken or cannot be a key of values. The switch is %[1]s.enabled.", name, usual)
+	for _, dependency := range w.chart.Helm.Metadata.Dependencies {
+		named, wanted := dependency.Repository, w.opts.Repository
+		if dependency.Name == w.companion().Name() && named != "" && wanted != "" && named != wanted {
+			all.add(NoticeElsewhere, "It is already split, so helm dependency build goes on looking for %s in %s. "+
+				"Installing needs only the copy inside.", dependency.Name, named)
+		}
 	}
-	crds := render.CRDs(w.inv.Set.Objects)
-	if len(crds) == 0 {
-		all.add(NoticeEmpty, "No values were found that render a CRD, so %s may install nothing. Give them with --crd-values, or --api-versions if the chart asks the cluster.", name)
-	} else if on := render.JSON(w.inv.CRDValues); len(w.inv.CRDValues) > 0 && on != render.JSON(w.opts.CRDValues) {
-		all.add(NoticeTurnedOn, "Upstream ships its CRDs turned off. On its own, %s turns them on with %s.", name, on)
-	}
-	_, conflicts := render.EachOnce(crds)
-	for _, pair := range conflicts {
-		all.add(NoticeConflict, "%s differs between %s and %s. The parent delivers both, as upstream does; %s on its own and installOnce=false refuse to choose. Turn one off with --crd-values.",
-			pair[0].Name(), pair[0].From.Path, pair[1].From.Path, name)
-	}
-	if tied := w.split.Tied; len(tied) > 0 {
-		all.add(NoticeTied, "installOnce=true cannot deliver %s%s: %s. Install %s on its own instead.", tied[0].Name, andMore(len(tied)), tied[0].Why, name)
-	}
-	w.keptNotices(&all)
-	w.jobNotices(&all)
-	if resources := w.templatedResources(); len(resources) > 0 {
-		all.add(NoticeResources, "The chart templates a CRD and creates %s/%s%s of its group, so a first install fails, as upstream's does. Set %s.installOnce=true, or install %[4]s first.",
-			resources[0].Kind, resources[0].Name(), andMore(len(resources)), name)
-	}
-	w.secretNotices(&all, sizes)
 	return all
 }
 
-func (w *work) keptNotices(all *notices) {
-	byReason := map[string][]string{}
+// mirroredNotices is for a chart that has nothing to split.
+func (w *work) mirroredNotices() []Notice {
+	var all notices
+	for _, job := range w.inv.Jobs {
+		if len(job.Off) == 0 {
+			all.add(NoticeJob, "%s.", describeJob(job))
+		} else {
+			all.add(NoticeJob, "%s. %s turns it off.", describeJob(job), strings.Join(job.Off, " or "))
+		}
+	}
+	w.noteSchemas(&all)
+	return all
+}
+
+// notices is for a chart that was split. The sizes may leave out any mode that is sure to fit.
+func (w *work) notices(sizes []SecretSize) []Notice {
+	var all notices
+	_, conflicts := render.EachOnce(render.CRDs(w.inv.Set.Objects))
+	usable := w.usableModes(sizes, len(conflicts) > 0)
+	w.noteName(&all)
+	w.noteSet(&all, conflicts)
+	w.noteTied(&all, usable)
+	for _, caveat := range w.split.Caveats {
+		all.add(NoticeSwitch, "%s", caveat)
+	}
+	w.noteKept(&all)
+	w.noteJobs(&all)
+	w.noteWebhooks(&all)
+	w.noteSchemas(&all)
+	w.noteResources(&all, usable)
+	w.noteSecret(&all, sizes, usable)
+	return all
+}
+
+func (w *work) noteName(all *notices) {
+	name, usual := w.split.Companion.Name(), w.chart.Name()+"-crds"
+	if w.opts.CRDsName == "" && name != usual {
+		all.add(NoticeRenamed, "The companion is %s, since %s is taken or cannot be a key of values. "+
+			"The switch is %[1]s.enabled.", name, usual)
+	}
+}
+
+// noteSet speaks of the CRDs that the companion installs on its own.
+func (w *work) noteSet(all *notices, conflicts [][2]render.Object) {
+	name := w.split.Companion.Name()
+	values := render.JSON(w.inv.CRDValues)
+	switch {
+	case len(render.CRDs(w.inv.Set.Objects)) == 0:
+		all.add(NoticeEmpty, "No values were found that render a CRD, so %s may install nothing. Split it with "+
+			"the CRD values that do, or with the API versions that it asks the cluster about.", name)
+	case len(w.inv.CRDValues) > 0 && values != render.JSON(w.opts.CRDValues):
+		all.add(NoticeTurnedOn, "Upstream ships its CRDs turned off. On its own, %s turns them on with %s.",
+			name, values)
+	}
+	for _, copies := range conflicts {
+		all.add(NoticeConflict, "%s differs between %s and %s. The parent delivers both, as upstream does; "+
+			"%s on its own and installOnce=false refuse to choose. Split it with CRD values that turn one off.",
+			copies[0].Name(), copies[0].From.Path, copies[1].From.Path, name)
+	}
+}
+
+func (w *work) noteKept(all *notices) {
 	var reasons []string
+	files := map[string][]string{}
 	for _, kept := range w.split.Kept {
-		if byReason[kept.Why] == nil {
+		if files[kept.Why] == nil {
 			reasons = append(reasons, kept.Why)
 		}
-		byReason[kept.Why] = append(byReason[kept.Why], kept.File)
+		files[kept.Why] = append(files[kept.Why], kept.File)
 	}
 	for _, why := range reasons {
-		all.add(NoticeKept, "The text of %s%s stays in the parent too: %s. The switches still apply.", byReason[why][0], andMore(len(byReason[why])), why)
+		all.add(NoticeKept, "The text of %s stays in the parent too: %s. The switches still apply.",
+			firstAndMore(files[why]), why)
 	}
 }
 
-func (w *work) jobNotices(all *notices) {
+func (w *work) noteJobs(all *notices) {
 	for _, job := range w.inv.Jobs {
-		state, remedy := "off", ""
-		if job.Default {
-			state = "on"
+		beyond := w.split.Companion.Name() + ".enabled=false does not stop it"
+		if job.Deletes {
+			beyond = "Neither " + w.split.Companion.Name() + ".enabled=false nor the keep policy stops it"
 		}
 		if len(job.Off) > 0 {
-			remedy = "; " + strings.Join(job.Off, " or ") + " does"
+			beyond += "; " + strings.Join(job.Off, " or ") + " does"
 		}
-		if remedy += "."; job.Foreign {
-			remedy += " Its CRDs are not those in the chart, so adopting them with the companion would replace them."
+		if job.Foreign {
+			beyond += ". Its CRDs are not those in the chart, so adopting them with the companion would replace them"
 		}
-		all.add(NoticeJob, "The Job in %s (%s by default) applies CRDs by itself. %s.enabled=false does not stop it%s", job.File, state, w.split.Companion.Name(), remedy)
+		all.add(NoticeJob, "%s. %s.", describeJob(job), beyond)
 	}
 }
 
-func (w *work) secretNotices(all *notices, sizes []SecretSize) {
-	remedy := "Leave out API groups, or publish with --strip-descriptions."
-	if w.opts.StripDescriptions {
-		remedy = "Divide the API groups among several releases."
+func describeJob(job discover.Job) string {
+	state := "off"
+	if job.Default {
+		state = "on"
 	}
-	name := w.split.Companion.Name()
-	for _, size := range sizes {
-		what := map[Mode]string{
-			ModeParent: "The parent", ModeOff: "The parent without its CRDs", ModeTemplates: "With installOnce=false, the parent", ModeCompanion: "On its own, " + name,
-		}[size.Mode]
-		if size.Fits || what == "" {
-			continue
+	var acts []string
+	if job.Applies {
+		acts = append(acts, "applies")
+	}
+	if job.Deletes {
+		acts = append(acts, "deletes")
+	}
+	return fmt.Sprintf("The %s in %s (%s by default) %s CRDs by itself",
+		job.Kind, job.File, state, strings.Join(acts, " and "))
+}
+
+func (w *work) noteWebhooks(all *notices) {
+	var targets []string
+	crds := map[string][]string{}
+	for _, webhook := range w.inv.FixedWebhooks {
+		if crds[webhook.Target] == nil {
+			targets = append(targets, webhook.Target)
 		}
-		advice := "installOnce=true keeps CRDs out of the Secret. " + remedy
-		if size.Mode == ModeOff {
-			advice = "No split can help with that; Helm's SQL storage backend has no such limit."
-		}
-		all.add(NoticeSecret, "%s needs about %.2f MiB in Helm's release Secret, which holds 1 MiB (crdsplit inspect has exact figures). %s", what, float64(size.Bytes)/SecretLimit, advice)
+		crds[webhook.Target] = append(crds[webhook.Target], webhook.CRD)
+	}
+	for _, target := range targets {
+		all.add(NoticeWebhook, "The conversion webhook of %s is fixed to %s, as upstream's is. Neither the "+
+			"release's namespace nor parent.namespace moves it, so its Service must run there.",
+			firstAndMore(crds[target]), target)
 	}
 }
 
-// templatedResources returns the objects of the manifest that belong to the
-// API group of a CRD in the same manifest.
-func (w *work) templatedResources() []render.Object {
-	groups := map[string]bool{}
-	for _, crd := range render.CRDs(w.inv.Set.Objects) {
-		groups[crd.Group()] = groups[crd.Group()] || !crd.InFolder() && crd.Hook() == ""
+func (w *work) noteSchemas(all *notices) {
+	for _, schema := range w.inv.RemoteSchemas {
+		all.add(NoticeSchema, "%s refers to %s, which Helm fetches at each install and upgrade, as for upstream. "+
+			"Where it cannot, as behind an air gap, give helm --skip-schema-validation.", schema.File, schema.URL)
 	}
-	return slices.DeleteFunc(slices.Clone(w.inv.Set.Objects), func(o render.Object) bool {
-		group, _, _ := strings.Cut(o.APIVersion, "/")
-		return !groups[group] || o.Hook() != ""
-	})
 }
 
-func andMore(total int) string {
-	if total > 1 {
-		return fmt.Sprintf(" and %d more", total-1)
+// firstAndMore is like "a" or "a and 2 more".
+func firstAndMore(items []string) string {
+	if len(items) == 1 {
+		return items[0]
 	}
-	return ""
+	return fmt.Sprintf("%s and %d more", items[0], len(items)-1)
 }

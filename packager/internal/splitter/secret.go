@@ -2,6 +2,8 @@ package splitter
 
 import (
 	"context"
+	"math"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/forecast"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
 // Mode is a way to install a chart or its split.
@@ -25,6 +28,13 @@ const (
 	ModeCompanion   Mode = "companion"
 )
 
+// switches has the companion's values for each mode of the parent that needs any.
+var switches = map[Mode]Values{
+	ModeOff:         {"enabled": false},
+	ModeInstallOnce: {"installOnce": true},
+	ModeTemplates:   {"installOnce": false},
+}
+
 // SecretLimit is the most that Helm's release Secret may hold.
 const SecretLimit = forecast.Limit
 
@@ -35,92 +45,94 @@ type SecretSize struct {
 	Fits  bool `json:"fits"`
 }
 
-// renderMode renders the chart of a mode, with the CRDs turned on.
-func (w *work) renderMode(ctx context.Context, mode Mode, values Values) (*chartfile.Chart, discover.Rendering, error) {
-	chart := w.chart
-	switch mode {
-	case ModeUpstream:
-	case ModeCompanion:
-		rendering, err := w.standalone(ctx, w.split.Companion, values)
-		return w.split.Companion, rendering, err
-	default:
-		chart = w.split.Parent
-		switches := map[Mode]Values{ModeOff: {"enabled": false}, ModeInstallOnce: {"installOnce": true}, ModeTemplates: {"installOnce": false}}
-		values = render.Merge(values, Values{w.split.Companion.Name(): render.Merge(switches[mode], nil)})
+// A sizer forecasts the Secret of a chart's render.
+type sizer func(*chartfile.Chart, discover.Rendering) (bytes int, fits bool)
+
+// quickSize says that a release fits only where the estimate leaves no doubt.
+func quickSize(chart *chartfile.Chart, rendering discover.Rendering) (bytes int, fits bool) {
+	bytes = forecast.Estimate(chart, rendering)
+	return bytes, float64(bytes) < SecretLimit*(1-forecast.Tolerance)
+}
+
+// closeSize takes the time for an exact size where the estimate cannot tell whether a release fits.
+func closeSize(chart *chartfile.Chart, rendering discover.Rendering) (bytes int, fits bool) {
+	bytes = forecast.Estimate(chart, rendering)
+	if math.Abs(float64(bytes-SecretLimit)) <= SecretLimit*forecast.Tolerance {
+		bytes = forecast.Size(chart, rendering)
 	}
-	rendering, err := w.render(ctx, chart, render.Merge(w.inv.CRDValues, values), "")
-	return chart, rendering, err
+	return bytes, bytes <= SecretLimit
 }
 
-// standalone renders a companion on its own.
-func (w *work) standalone(ctx context.Context, companion *chartfile.Chart, upstream Values) (discover.Rendering, error) {
-	return w.render(ctx, companion, discover.With(nil, []string{"parent", "values"}, upstream), "-crds")
+// sizesAtRisk forecasts the modes of a pair that could overflow the Secret. For most charts the
+// sizes of the archives already rule that out.
+func (w *work) sizesAtRisk(ctx context.Context, pair *Pair) ([]SecretSize, error) {
+	if largestSecret(pair, len(w.split.Tied) == 0) < SecretLimit {
+		return nil, nil
+	}
+	// No mode of the parent stores more than the one in which every CRD is a template.
+	largest, err := w.secretSizes(ctx, quickSize, ModeTemplates, ModeCompanion)
+	if err != nil || largest[0].Fits && largest[1].Fits {
+		return largest, err
+	}
+	smaller, err := w.secretSizes(ctx, quickSize, ModeParent, ModeOff, ModeInstallOnce)
+	return slices.Concat(smaller, largest), err
 }
 
-func (w *work) render(ctx context.Context, c *chartfile.Chart, values Values, releaseSuffix string) (discover.Rendering, error) {
-	release := discover.ProbeRelease
-	release.Name += releaseSuffix
-	return discover.Render(ctx, w.engine, c, render.Request{Values: values, Release: release}, manifest.Heads)
+// largestSecret returns a generous size for the largest Secret of a pair. The flag twice says that
+// the companion holds each CRD both as a template and as a file for crds/.
+func largestSecret(pair *Pair, twice bool) int {
+	crds := len(pair.Companion.Data)
+	if twice {
+		crds /= 2
+	}
+	// The parent's own files are stored in base64, which compresses half as well, and again as output.
+	parent := 3 * max(len(pair.Parent.Data)-len(pair.Companion.Data), 0)
+	return (crds*11/10 + parent) * 4 / 3
 }
 
-// secretSizes forecasts the modes side by side.
-func (w *work) secretSizes(ctx context.Context, modes []Mode) ([]SecretSize, error) {
+// secretSizes forecasts the modes side by side, with the user's values and the CRDs turned on.
+func (w *work) secretSizes(ctx context.Context, size sizer, modes ...Mode) ([]SecretSize, error) {
 	sizes := make([]SecretSize, len(modes))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(3)
+	group.SetLimit(2)
 	for i, mode := range modes {
 		group.Go(func() error {
-			chart, rendering, err := w.renderMode(ctx, mode, w.opts.Values)
-			if err == nil {
-				sizes[i] = secretSize(mode, forecast.Size(chart, rendering))
+			chart, rendering, err := w.renderMode(ctx, mode)
+			if err != nil {
+				return err
 			}
-			return err
+			bytes, fits := size(chart, rendering)
+			sizes[i] = SecretSize{Mode: mode, Bytes: bytes, Fits: fits}
+			return nil
 		})
 	}
 	return sizes, group.Wait()
 }
 
-// estimateSizes returns rough sizes of the modes that could overflow. Most
-// charts are so far below the limit that their archives' sizes rule it out.
-func (w *work) estimateSizes(ctx context.Context, pair *Pair) ([]SecretSize, error) {
-	crds := len(pair.Companion.Data)
-	if len(w.split.Tied) == 0 {
-		crds /= 2 // it holds each as a template, and again for crds/
+// renderMode returns the chart of a mode, and its render.
+func (w *work) renderMode(ctx context.Context, mode Mode) (*chartfile.Chart, discover.Rendering, error) {
+	if mode == ModeCompanion {
+		rendering, err := w.renderStandalone(ctx, w.split.Companion, w.opts.Values)
+		return w.split.Companion, rendering, err
 	}
-	// The parent's files are stored in base64, which compresses about half as well, and again as their output.
-	if rest := max(len(pair.Parent.Data)-len(pair.Companion.Data), 0); (crds*11/10+rest*3)*4/3 < SecretLimit {
-		return nil, nil
+	chart := w.chart
+	if mode != ModeUpstream {
+		chart = w.split.Parent
 	}
-	objects := w.inv.Set.Objects
-	if w.opts.StripDescriptions {
-		_, stripped, err := w.renderMode(ctx, ModeParent, nil)
-		if objects = stripped.Objects; err != nil {
-			return nil, err
-		}
+	values := render.Merge(w.inv.CRDValues, w.opts.Values)
+	if switches[mode] != nil {
+		values = render.Merge(values, Values{w.split.Companion.Name(): switches[mode]})
 	}
-	var others, templated, static []render.Object
-	for _, o := range objects {
-		if !o.IsCRD() && !o.InFolder() {
-			others = append(others, o)
-		}
-	}
-	unique, _ := render.EachOnce(render.CRDs(objects))
-	for _, crd := range unique {
-		if crd.InFolder() {
-			static = append(static, crd)
-		} else {
-			templated = append(templated, crd)
-		}
-	}
-	off := forecast.EstimateChart(w.split.Parent) + forecast.EstimateObjects(others)
-	parent := off + forecast.EstimateObjects(templated)
-	all := parent + forecast.EstimateObjects(static)
-	return []SecretSize{
-		secretSize(ModeParent, parent), secretSize(ModeOff, off), secretSize(ModeTemplates, all),
-		secretSize(ModeCompanion, all-off+forecast.EstimateChart(w.split.Companion)),
-	}, nil
+	request := render.Request{Values: values, Release: render.Probe}
+	rendering, err := discover.Render(ctx, w.engine, chart, request, manifest.Heads)
+	return chart, rendering, err
 }
 
-func secretSize(mode Mode, bytes int) SecretSize {
-	return SecretSize{mode, bytes, bytes <= SecretLimit}
+// renderStandalone renders a companion on its own, for some values of upstream.
+func (w *work) renderStandalone(
+	ctx context.Context, companion *chartfile.Chart, upstream Values,
+) (discover.Rendering, error) {
+	request := render.Request{Values: valuetree.With(nil, []string{"parent", "values"}, upstream), Release: render.Probe}
+	request.Release.Name += "-crds"
+	return discover.Render(ctx, w.engine, companion, request, manifest.Heads)
 }

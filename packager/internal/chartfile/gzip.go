@@ -1,0 +1,133 @@
+package chartfile
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/flate"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
+)
+
+// ownSegment is the size from which data is compressed by itself. Less compresses better together.
+const ownSegment = 16 << 10
+
+// gzipWriter builds a gzip stream from segments: runs of deflate blocks that end on a byte boundary
+// and refer to nothing before them. A segment is compressed once, however many archives hold it.
+//
+// A parent holds all of its companion, and the versions of a chart share nearly every file.
+// FIGURES
+type gzipWriter struct {
+	segments [][]byte
+	// pending is small data that waits for more.
+	pending  []byte
+	checksum uint32
+	size     int
+}
+
+func (w *gzipWriter) Write(data []byte) (int, error) {
+	w.checksum = crc32.Update(w.checksum, crc32.IEEETable, data)
+	w.size += len(data)
+	w.add(data)
+	return len(data), nil
+}
+
+// add gives each long indented block a segment of its own. The spec of a CRD is such a block, and it
+// is the same in the CRD's template, in its copy for crds/, and often in the chart's next version.
+func (w *gzipWriter) add(data []byte) {
+	for len(data) >= ownSegment {
+		start, end := longBlock(data)
+		w.addPiece(data[:start])
+		w.addPiece(data[start:end])
+		data = data[end:]
+	}
+	w.addPiece(data)
+}
+
+// longBlock finds the first run of indented or empty lines that is long enough for a segment,
+// without the empty lines at its end. Where there is none, it returns the end of data twice.
+func longBlock(data []byte) (start, end int) {
+	offset := 0
+	for line := range bytes.Lines(data) {
+		offset += len(line)
+		switch {
+		case line[0] == ' ':
+			end = offset
+		case line[0] == '\n':
+		case end-start >= ownSegment:
+			return start, end - 1
+		default:
+			start, end = offset, offset
+		}
+	}
+	if end-start >= ownSegment {
+		return start, start + len(bytes.TrimSuffix(data[start:end], []byte("\n")))
+	}
+	return len(data), len(data)
+}
+
+func (w *gzipWriter) addPiece(data []byte) {
+	if len(data) < ownSegment {
+		w.pending = append(w.pending, data...)
+		return
+	}
+	w.flush()
+	w.segments = append(w.segments, segmentOf(data))
+}
+
+func (w *gzipWriter) flush() {
+	if len(w.pending) > 0 {
+		w.segments = append(w.segments, segmentOf(w.pending))
+	}
+	w.pending = w.pending[:0]
+}
+
+// finish returns the stream, as RFC 1952 lays it out.
+func (w *gzipWriter) finish() []byte {
+	w.flush()
+	header := []byte{0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff} // It says deflate, no time, and an unknown system.
+	trailer := []byte{1, 0, 0, 0xff, 0xff}                  // This is an empty block, marked as the last.
+	trailer = binary.LittleEndian.AppendUint32(trailer, w.checksum)
+	trailer = binary.LittleEndian.AppendUint32(trailer, uint32(w.size))
+	return bytes.Join(slices.Concat([][]byte{header}, w.segments, [][]byte{trailer}), nil)
+}
+
+// CompressedSize returns what data would add to an archive. It costs little for what Pack has seen.
+func CompressedSize(data []byte) int {
+	var w gzipWriter
+	w.add(data)
+	w.flush()
+	size := 0
+	for _, segment := range w.segments {
+		size += len(segment)
+	}
+	return size
+}
+
+// knownSegments holds segments by the digest of their data.
+var knownSegments = cache.New[[sha256.Size]byte, []byte](10 << 20)
+
+var compressors = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, 5) // It fails only for an unknown level.
+	return w
+}}
+
+func segmentOf(data []byte) []byte {
+	digest := sha256.Sum256(data)
+	if segment, ok := knownSegments.Get(digest); ok {
+		return segment
+	}
+	var segment bytes.Buffer
+	segment.Grow(len(data) / 8)
+	compressor := compressors.Get().(*flate.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(&segment)
+	_, _ = compressor.Write(data) // A bytes.Buffer takes every write.
+	_ = compressor.Flush()
+	knownSegments.Put(digest, segment.Bytes(), segment.Cap())
+	return segment.Bytes()
+}

@@ -1,0 +1,45 @@
+package chartfile
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"strings"
+	"testing"
+)
+
+// FuzzGzipWriter holds what is spliced from segments to be a gzip stream of what was written.
+func FuzzGzipWriter(f *testing.F) {
+	f.Add("spec:\n", "  a: b\n", "status: {}\n", uint16(4000))
+	f.Add("", "\n", " ", uint16(20000))
+	f.Add("x", "y", "", uint16(0))
+	f.Fuzz(func(t *testing.T, before, repeated, after string, count uint16) {
+		data := []byte(before + strings.Repeat(repeated[:min(len(repeated), 20)], int(count)) + after)
+		var w gzipWriter
+		for range 2 {
+			_, _ = w.Write(data)
+		}
+		reader, err := gzip.NewReader(bytes.NewReader(w.finish()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := io.ReadAll(reader)
+		if err != nil || !bytes.Equal(got, bytes.Repeat(data, 2)) {
+			t.Errorf("read %d bytes of %d back, error %v", len(got), 2*len(data), err)
+		}
+	})
+}
+
+func TestCopiesOfACRDShareTheSegmentOfItsSpec(t *testing.T) {
+	spec := strings.Repeat("  a: b\n\n", ownSegment) + "  z: z"
+	for _, file := range []string{
+		"metadata:\n  name: a\nspec:\n" + spec,
+		"metadata:\n  name: b\nspec:\n" + spec + "\n\n",
+		"{{- if . }}\nspec:\n" + spec + "\n{{- end }}\n",
+	} {
+		start, end := longBlock([]byte(file))
+		if file[start:end] != spec {
+			t.Errorf("the block of %.30q is at %d to %d", file, start, end)
+		}
+	}
+}
