@@ -6,6 +6,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,9 +29,9 @@ const crdsAtOnce = 3
 
 // Options tell a check more about the upgrade. The zero value is ready to use.
 type Options struct {
-	// Current holds the CRDs of the release that is upgraded. With it, the report also says
-	// what becomes of those that the set lacks.
-	Current []release.CRD
+	// Current is the revision that is upgraded. With it, the report also says what becomes of its
+	// CRDs that the set lacks, and passes over those that a companion's values leave out.
+	Current *release.Revision
 	// History gives the chart's earlier versions, among which Report.Through is looked for.
 	History History
 	// Progress, if set, is told now and then how many of a CRD's objects have been read.
@@ -49,9 +50,11 @@ func Run(ctx context.Context, client *cluster.Client, crds compat.Set, opts Opti
 	}
 	c.mayDryRun = err == nil
 
+	current := cmp.Or(opts.Current, new(release.Revision))
+	crds = chosenBy(current, crds)
 	names := slices.Collect(maps.Keys(crds))
 	templated := map[string]bool{}
-	for _, crd := range opts.Current {
+	for _, crd := range current.CRDs {
 		names = append(names, crd.Name)
 		templated[crd.Name] = templated[crd.Name] || crd.Place == release.InManifest
 	}

@@ -64,14 +64,13 @@ func (p *Plan) eachLoss(ctx context.Context, m *Migration, found func(loss) erro
 		old := p.collection(m, version)
 		served := apiserver.Serves(&m.crd.Spec, version)
 		var err error
+		webhook := apiserver.HasWebhook(&m.crd.Spec)
 		switch {
-		case apiserver.HasWebhook(&m.crd.Spec) && served:
+		case served && webhook:
 			err = lossesByWebhook(ctx, old, found)
-		case apiserver.HasWebhook(&m.crd.Spec), !hasFieldsBeyond(m.crd, version, m.To):
-			// No client can see these objects but through the webhook, or they have nothing to lose.
 		case served:
 			err = lossesByPruning(ctx, old, m.To, found)
-		default:
+		case !webhook && hasFieldsBeyond(m.crd, version, m.To):
 			err = unserved(m, version, "the fields that "+m.To+" lacks cannot be read")
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,20 +79,20 @@ func (c *checkCommand) run(ctx context.Context, chart string) error {
 		return err
 	}
 	opts := check.Options{Progress: objectProgress(c.app)}
+	revision := new(release.Revision)
 	if c.release != "" {
-		current, err := release.Get(ctx, client, c.release)
+		upgraded, err := release.Get(ctx, client, c.release)
 		if err != nil {
 			return err
 		}
-		if revision := current.Current(); revision != nil {
-			opts.Current = revision.CRDs
-			reader.useValues(revision.Values)
-		}
+		revision = cmp.Or(upgraded.Current(), revision)
 	}
+	reader.useValues(check.UpstreamValues(revision))
 	next, err := reader.read(ctx, ref)
 	if err != nil {
 		return err
 	}
+	opts.Current = revision
 	opts.History = reader.history(ref, next.chart)
 	report, err := check.Run(ctx, client, next.crds, opts)
 	if err != nil {

@@ -44,10 +44,11 @@ func newCRDReader(app *app, split *splitFlags, connection *connectionFlags, refs
 	return &crdReader{stdin: app.stdin, client: client, opts: opts}, nil
 }
 
-// useValues renders charts with a release's values, under those that flags gave.
-func (r *crdReader) useValues(values packager.Values) {
-	r.opts.Values = chartutil.MergeTables(r.opts.Values, values)
-	r.opts.CRDValues = chartutil.MergeTables(r.opts.CRDValues, values)
+// useValues lets values shape the CRDs as they would in a release: those that flags gave, over
+// those that a release has.
+func (r *crdReader) useValues(ofRelease packager.Values) {
+	r.opts.Values = chartutil.MergeTables(r.opts.Values, ofRelease)
+	r.opts.CRDValues = chartutil.MergeTables(r.opts.CRDValues, r.opts.Values)
 }
 
 func (r *crdReader) read(ctx context.Context, ref source.Ref) (titledCRDs, error) {
