@@ -158,7 +158,7 @@ func upgradeCases() map[string]upgradeCase {
 			upgradeRefuses), "spec: {a: {other: v}}"),
 
 		"moved":     {size, v1, unstored + ", " + v2(true, size), a3, compat.StorageVersionChanged, upgradeIsFine, ""},
-		"null":      {null, ", nullable: true", "", "{a: null}", compat.NullDropped, upgradeIsFine, ""},
+		"nullable":  {null, ", nullable: true", "", "{a: null}", compat.NullDropped, upgradeIsFine, ""},
 		"ignored":   more(text, "format: uri-reference", `{a: "%"}`, compat.OtherChange, upgradeIsFine),
 		"defaulted": {both, "boolean}}", "boolean, default: true}}, required: [b]", a3, compat.DefaultChanged, upgradeIsFine, ""},
 	}

@@ -30,7 +30,7 @@ func Decode(document []byte) (*v1.CustomResourceDefinition, error) {
 	}
 	switch crd.APIVersion {
 	case v1.SchemeGroupVersion.String():
-		v1.SetDefaults_CustomResourceDefinitionSpec(&crd.Spec)
+		v1.SetObjectDefaults_CustomResourceDefinition(crd)
 		return crd, nil
 	case v1beta1.SchemeGroupVersion.String():
 		crd.Spec, err = decodeV1beta1(text)
@@ -64,7 +64,7 @@ func decodeV1beta1(text []byte) (spec v1.CustomResourceDefinitionSpec, err error
 	if err := json.Unmarshal(text, &crd); err != nil {
 		return spec, err
 	}
-	v1beta1.SetDefaults_CustomResourceDefinitionSpec(&crd.Spec)
+	v1beta1.SetObjectDefaults_CustomResourceDefinition(&crd)
 	var internal apiextensions.CustomResourceDefinition
 	err = v1beta1.Convert_v1beta1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(
 		&crd, &internal, nil)

@@ -69,6 +69,15 @@ func TestAnAddedCRDIsValidated(t *testing.T) {
 	}
 }
 
+func TestTheServersDefaultsAreFilledIn(t *testing.T) {
+	plain := versions(withRoot(stored, "{type: object}"))
+	const withoutPort = ", conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], " +
+		"clientConfig: {service: {name: a, namespace: b}}}}"
+	if got := rejectionsOf(mustCompare(t, crdWith(plain), crdWith(plain+withoutPort))); got != "" {
+		t.Error(got)
+	}
+}
+
 func TestUntouchedRulesAreNotCompiled(t *testing.T) {
 	crd := func(fieldB string) string {
 		return inBlocks(t, crdWithSpec(withRule(`rule: "has(self.a)"`)+", type: object, properties: {"+
