@@ -73,7 +73,8 @@ func TestProvenanceInAndOut(t *testing.T) {
 		sh.trust(d)
 		mirror := "oci://" + d.host + "/" + uniqueName("m")
 		verified := func() []string {
-			return []string{"package", "git-operator", "--repo", serveSite(sh), "--verify", "--keyring", upstream.Public}
+			repo := serveSite(sh)
+			return []string{"package", "git-operator", "--repo", repo, "--verify", "--keyring", upstream.Public}
 		}
 
 		sh.run("crdsplit", append(verified(), "--push", mirror)...)

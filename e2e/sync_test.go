@@ -248,13 +248,15 @@ func TestSyncSignsOnceAndVerifiesEachEntry(t *testing.T) {
 	sh.setenv("REGISTRY_TOKEN", "sesame")
 	login := fmt.Sprintf("credentials: {%q: {username: mirror, passwordEnv: REGISTRY_TOKEN}}\n", d.host)
 	login += fmt.Sprintf("caFile: %q\n", d.caFile)
-	first := fmt.Sprintf("destination: oci://%s/m\ncharts: [{name: dns-operator, repo: %q}]\n", d.host, exampleChart(""))
+	first := fmt.Sprintf("destination: oci://%s/m\ncharts: [{name: dns-operator, repo: %q}]\n",
+		d.host, exampleChart(""))
 	sh.write("crdsplit.yaml", login+first)
 
 	// A mirror that is published but not signed is what a run leaves that dies in between.
 	sh.run("crdsplit", "sync")
 	asList := func(args string) string { return "[" + strings.Join(strings.Fields(args), ", ") + "]" }
-	second := fmt.Sprintf("destination: oci://%[1]s/second\ncharts: [{name: dns-operator, repo: 'oci://%[1]s/m'}]\n", d.host)
+	second := fmt.Sprintf("destination: oci://%[1]s/second\ncharts: [{name: dns-operator, repo: 'oci://%[1]s/m'}]\n",
+		d.host)
 	sh.write("second.yaml", login+second+"verify: {cosign: "+asList(offlineVerify)+"}")
 	if r := sh.fail("verification failed", "crdsplit", "sync", "-c", "second.yaml"); r.code != 3 {
 		t.Errorf("exit code %d, want 3", r.code)

@@ -42,13 +42,16 @@ func TestCronJobChart(t *testing.T) {
 		sh.connect(c)
 		sh.run("kubectl", "label", "namespace", sh.namespace, "pod-security.kubernetes.io/warn=restricted")
 		chart := exampleChart("crdsplit-sync")
-		sh.write("values.yaml", "shards: 3\nfiles: {a.yaml: 'b: 1'}\nconfig:\n  "+strings.ReplaceAll(sh.exampleMirror(), "\n", "\n  "))
+		config := strings.ReplaceAll(sh.exampleMirror(), "\n", "\n  ")
+		sh.write("values.yaml", "shards: 3\nfiles: {a.yaml: 'b: 1'}\nconfig:\n  "+config)
 		sh.fail("set config to", "helm", "template", chart)
 		sh.run("helm", "lint", "--strict", chart, "-f", "values.yaml")
 		sh.run("helm", "install", "mirror", chart, "-f", "values.yaml")
 		sh.run("kubectl", "--warnings-as-errors", "create", "job", "now", "--from=cronjob/mirror")
-		sh.run("helm", "install", "options", chart, "-f", "values.yaml", "--set", "registrySecret=a,serviceAccountName=b,parallelism=1,nodeSelector.c=d",
-			"--set", "args={--locked},env[0].name=E,env[0].value=f,envFrom[0].secretRef.name=g,imagePullSecrets[0].name=h,tolerations[0].operator=Exists")
+		sh.run("helm", "install", "options", chart, "-f", "values.yaml",
+			"--set", "registrySecret=a,serviceAccountName=b,parallelism=1,nodeSelector.c=d",
+			"--set", "args={--locked},env[0].name=E,env[0].value=f,envFrom[0].secretRef.name=g",
+			"--set", "imagePullSecrets[0].name=h,tolerations[0].operator=Exists")
 
 		// There is no node, so the test does what the Pods would.
 		var job struct {
@@ -62,7 +65,8 @@ func TestCronJobChart(t *testing.T) {
 		}
 		var files struct{ Data map[string]string }
 		c.get(t, "/apis/batch/v1/namespaces/"+sh.namespace+"/jobs/now", &job)
-		if code, body := c.call(t, http.MethodGet, "/api/v1/namespaces/"+sh.namespace+"/configmaps/mirror", nil, &files); code != http.StatusOK {
+		configMap := "/api/v1/namespaces/" + sh.namespace + "/configmaps/mirror"
+		if code, body := c.call(t, http.MethodGet, configMap, nil, &files); code != http.StatusOK {
 			t.Fatal(body)
 		}
 		if job.Spec.CompletionMode != "Indexed" || job.Spec.Completions != 3 || files.Data["a.yaml"] != "b: 1" {
@@ -108,9 +112,10 @@ func TestActionScripts(t *testing.T) {
 		}
 	}
 	check(t, yaml.Unmarshal([]byte(sh.read(filepath.Join(repoRoot, "action.yml"))), &action))
-	for name, value := range map[string]string{"GITHUB_ACTION_PATH": repoRoot, "RUNNER_TEMP": sh.dir, "GITHUB_PATH": sh.write("path", ""), "GITHUB_STEP_SUMMARY": sh.path("summary.md")} {
-		sh.setenv(name, value)
-	}
+	sh.setenv("GITHUB_ACTION_PATH", repoRoot)
+	sh.setenv("RUNNER_TEMP", sh.dir)
+	sh.setenv("GITHUB_PATH", sh.write("path", ""))
+	sh.setenv("GITHUB_STEP_SUMMARY", sh.path("summary.md"))
 	use := func(with map[string]string) {
 		inputs := map[string]string{}
 		for name, input := range action.Inputs {
@@ -129,7 +134,8 @@ func TestActionScripts(t *testing.T) {
 	use(map[string]string{"dry-run": "true", "shard": "1/1"})
 	sh.wantMirror("3 planned")
 	use(map[string]string{"args": "--lock-file\nwith space.lock\n"})
-	if !strings.Contains(sh.read("summary.md"), "3 published") || !strings.Contains(sh.read("with space.lock"), "dns-operator") {
+	if !strings.Contains(sh.read("summary.md"), "3 published") ||
+		!strings.Contains(sh.read("with space.lock"), "dns-operator") {
 		t.Errorf("the summary is:\n%s", sh.read("summary.md"))
 	}
 }

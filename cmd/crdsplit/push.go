@@ -140,7 +140,8 @@ func (p *pushCommand) report(upload *packager.Upload, explain func(error) string
 	}
 	summary := fmt.Errorf("%d of %s failed", len(failures), count(len(upload.Charts), "chart"))
 	if failedImages > 0 {
-		summary = fmt.Errorf("%d of %s failed, so no chart was pushed", failedImages, count(len(upload.Images), "image"))
+		summary = fmt.Errorf("%d of %s failed, so no chart was pushed",
+			failedImages, count(len(upload.Images), "image"))
 	}
 	return exitError{summary, exitCode(errors.Join(failures...))}
 }

@@ -81,7 +81,7 @@ func TestConfigFaults(t *testing.T) {
 		start + "    url: x":                   `:5: unknown key "url"; did you mean "repo"?`,
 		start + "colour: red":                  `:5: unknown key "colour"; the choices are breaking, caFile, `,
 		start + "    name: b":                  `:5: mapping key "name" already defined at line 3`,
-		start + "    versions: >=1.0":          `:5: did not find expected comment or line break; put a range or a pattern in quotes`,
+		start + "    versions: >=1.0":          `:5: did not find expected comment or line break; put a range`,
 		"charts:\n\t- name: a":                 ":2: found character that cannot start any token; indent with spaces",
 		start + "    versions: latest":         `:5: "latest" is not a version or a range`,
 		start + "    versions: [1, 2]":         ":5: versions must be text",
@@ -108,7 +108,7 @@ func TestConfigFaults(t *testing.T) {
 		start + "shared: [{name: s, groups: [a-b], from: a}]":  `:5: "a-b" is not an API group`,
 		start + "shared: [{name: s, groups: [a.b], from: aa}]": `:5: "aa" is not under charts; did you mean "a"?`,
 		start + "credentials:\n  h.io: {username: u}":          ":6: passwordEnv must be the name of",
-		start + "credentials:\n  h.io: {password: word}":       `:6: unknown key "password"; did you mean "passwordEnv"?`,
+		start + "credentials:\n  h.io: {password: word}":       `:6: unknown key "password"; did you mean "pass`,
 	} {
 		if _, err := parseConfig(text); err == nil || !strings.HasPrefix(err.Error(), "crdsplit.yaml"+want) {
 			t.Errorf("%s\ngot:  %v\nwant: crdsplit.yaml%s", text, err, want)

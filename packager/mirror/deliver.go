@@ -112,21 +112,22 @@ func (r *run) cosign(ctx context.Context, o *output, publication *packager.Publi
 
 // finish ends an output that is, or in a dry run would be, in the mirror.
 func (o *output) finish(publication *packager.Publication, dryRun bool) {
-	o.Status = Unchanged
-	changedImage := slices.ContainsFunc(o.Images, func(image ImageReport) bool { return image.Status != oci.Unchanged })
-	if o.Repaired || changedImage {
-		o.Status = Published
+	var done []oci.Status
+	for _, image := range o.Images {
+		done = append(done, image.Status)
 	}
 	for _, placement := range publication.Placements() {
-		if placement.Status == oci.Replaced {
-			o.Status = Replaced
-			break
-		}
-		if placement.Status == oci.Pushed {
-			o.Status = Published
-		}
+		done = append(done, placement.Status)
 	}
-	if o.Status == Replaced && o.stored != nil {
+	switch {
+	case slices.Contains(done, oci.Replaced):
+		o.Status = Replaced
+	case slices.Contains(done, oci.Pushed), o.Repaired:
+		o.Status = Published
+	default:
+		o.Status = Unchanged
+	}
+	if o.stored != nil && o.stored.Digest() != publication.Parent.Digest {
 		o.Replaces = o.stored.Digest()
 	}
 	o.CRDs = publication.CRDs

@@ -37,7 +37,7 @@ func (s *series) gate(ctx context.Context, j *job, crds *crdSet) error {
 	return nil
 }
 
-// changesMirror reports whether an output's draft would put CRDs into the mirror that it has not had under this version.
+// changesMirror reports whether a draft may have other CRDs than the mirror has had under this version.
 func (s *series) changesMirror(o *output) bool {
 	if o.stored == nil {
 		return true

@@ -25,11 +25,13 @@ func comparisons(report *Report) []string {
 
 func TestEachNewVersionIsComparedWithItsNeighbours(t *testing.T) {
 	f := newFixture(t,
-		operator(t, "a", "1.0.0", "x"), operator(t, "a", "2.0.0"), operator(t, "a", "3.0.0"), operator(t, "a", "4.0.0", "x"))
+		operator(t, "a", "1.0.0", "x"), operator(t, "a", "2.0.0"),
+		operator(t, "a", "3.0.0"), operator(t, "a", "4.0.0", "x"))
 	f.sync(f.config("name: a, versions: 3.0.0"), Options{}, "a 3.0.0 published")
 	report := f.sync(f.config("name: a, versions: '*'"), Options{},
 		"a 1.0.0 published, a 2.0.0 published, a 3.0.0 unchanged, a 4.0.0 published")
-	wantEqual(t, []string{"a 1.0.0 to a 2.0.0: 1", "a 2.0.0 to a 3.0.0: 0", "a 3.0.0 to a 4.0.0: 0"}, comparisons(report))
+	want := []string{"a 1.0.0 to a 2.0.0: 1", "a 2.0.0 to a 3.0.0: 0", "a 3.0.0 to a 4.0.0: 0"}
+	wantEqual(t, want, comparisons(report))
 }
 
 func TestGateHoldsAVersionUntilItIsAccepted(t *testing.T) {
@@ -47,7 +49,8 @@ func TestGateHoldsAVersionUntilItIsAccepted(t *testing.T) {
 	}
 
 	report = f.sync(f.config("name: a, versions: '*', accept: [2.0.x]", gate), Options{},
-		"a 1.0.0 unchanged, a v2.0.0 published, a 2.1.0 published, s 1.0.0 unchanged, s v2.0.0 published, s 2.1.0 published")
+		"a 1.0.0 unchanged, a v2.0.0 published, a 2.1.0 published, "+
+			"s 1.0.0 unchanged, s v2.0.0 published, s 2.1.0 published")
 	wantEqual(t, []string{"a 1.0.0 to a v2.0.0: 1", "a v2.0.0 to a 2.1.0: 0"}, comparisons(report))
 }
 
@@ -56,7 +59,8 @@ func TestFailOnLossLetsATightenedCheckThrough(t *testing.T) {
 		"crds/own.yaml": crd("things.a.example.com", "x") + "            maxLength: 5\n",
 	})
 	f := newFixture(t, operator(t, "a", "1.0.0", "x"), tightened, operator(t, "a", "3.0.0"))
-	f.sync(f.config("name: a, versions: '*', breaking: fail"), Options{}, "a 1.0.0 published, a 2.0.0 held, a 3.0.0 held")
+	f.sync(f.config("name: a, versions: '*', breaking: fail"), Options{},
+		"a 1.0.0 published, a 2.0.0 held, a 3.0.0 held")
 	f.sync(f.config("name: a, versions: '*', breaking: fail-on-loss"), Options{},
 		"a 1.0.0 unchanged, a 2.0.0 published, a 3.0.0 held")
 }
@@ -68,7 +72,8 @@ func TestAFailedVersionKeepsLaterOnesWaiting(t *testing.T) {
 		"push":     func(f *fixture) { f.registry.Inject(testserver.On("PUT .*/1.1.0", testserver.Status(403, ""))) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, operator(t, "a", "1.0.0"), operator(t, "a", "1.1.0", "x"), operator(t, "a", "1.2.0", "x"))
+			f := newFixture(t,
+				operator(t, "a", "1.0.0"), operator(t, "a", "1.1.0", "x"), operator(t, "a", "1.2.0", "x"))
 			config := f.config("name: a, versions: '*', breaking: fail")
 			inject(f)
 			report := f.sync(config, Options{}, "a 1.0.0 published, a 1.1.0 failed, a 1.2.0 failed")

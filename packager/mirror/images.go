@@ -175,8 +175,7 @@ func (r *run) copyImage(ctx context.Context, locked lockedImage) (ImageReport, e
 		return ImageReport{}, err
 	}
 	if locked.Digest != "" && locked.Upstream != upstreamDigest && !r.takesDrift() {
-		return ImageReport{}, fmt.Errorf("%w: the image %s was %s, and is now %s; the mirror keeps what it has",
-			ErrDrift, locked.Reference, locked.Upstream, upstreamDigest)
+		return ImageReport{}, r.imageDrift(ctx, image, locked)
 	}
 	if r.Locked && locked.Digest != image.Digest {
 		return ImageReport{}, fmt.Errorf("%w: %s has the image %s for other platforms",
@@ -200,6 +199,24 @@ func (r *run) copyImage(ctx context.Context, locked lockedImage) (ImageReport, e
 		Status:      status,
 	}
 	return report, err
+}
+
+// imageDrift reports a tag that upstream has moved. It first makes sure that the mirror still has
+// all of the locked image, since upstream may soon delete what no tag holds.
+func (r *run) imageDrift(ctx context.Context, moved *oci.Image, locked lockedImage) error {
+	drift := fmt.Errorf("%w: the image %s was %s, and is now %s",
+		ErrDrift, locked.Reference, locked.Upstream, moved.Upstream)
+	original, err := moved.At(ctx, locked.Upstream)
+	if err != nil || original.Digest != locked.Digest {
+		original, err = r.images.store.LookupImage(ctx, locked.Reference)
+	}
+	if err == nil && original.Digest == locked.Digest {
+		_, err = r.images.store.PushImage(ctx, original, oci.PushOptions{DryRun: r.DryRun})
+	}
+	if err != nil {
+		return fmt.Errorf("%w, and the mirror cannot keep the first: %w", drift, err)
+	}
+	return drift
 }
 
 // resolveImage returns upstream's image, and the digest of its tag. Where upstream has dropped an

@@ -124,9 +124,10 @@ func TestAMovedImageTagIsDrift(t *testing.T) {
 		wantError(t, f.sync(config, Options{}, "a 1.0.0 drifted").Err(), ErrDrift, second)
 		wantEqual(t, lockBefore, f.lock())
 	}
+	f.lose("images/images.example.com/team/app/manifests/1")
 	f.sync(config, Options{Locked: true, Force: true}, "a 1.0.0 drifted")
 	wantEqual(t, first, f.mirrored("images"))
-	f.sync(config, Options{Force: true}, "a 1.0.0 published")
+	f.sync(config, Options{Force: true}, "a 1.0.0 replaced")
 	wantEqual(t, second, f.mirrored("images"))
 }
 
@@ -142,7 +143,7 @@ func TestAMirroredImageIsKeptWholeAndOwn(t *testing.T) {
 	f.pushImage(f.registry.Host + "/images/" + appImage)
 	wantError(t, f.sync(config, Options{}, "a 1.0.0 failed").Err(), packager.ErrForeign, digest)
 	f.wantNoWrites()
-	f.sync(config, Options{Force: true}, "a 1.0.0 published")
+	f.sync(config, Options{Force: true}, "a 1.0.0 replaced")
 	wantEqual(t, digest, f.mirrored("images"))
 
 	// The mirror outlives upstream's image.

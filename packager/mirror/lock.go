@@ -79,7 +79,13 @@ func (r *lockRecord) listedVersion() string { return cmp.Or(r.ListedVersion, r.V
 
 // listing describes the record's upstream, which cannot be fetched from it.
 func (r *lockRecord) listing() source.Listing {
-	return source.Listing{Name: r.Name, Version: r.Version, Listed: r.listedVersion(), Commit: r.Commit, Digest: r.Upstream}
+	return source.Listing{
+		Name:    r.Name,
+		Version: r.Version,
+		Listed:  r.listedVersion(),
+		Commit:  r.Commit,
+		Digest:  r.Upstream,
+	}
 }
 
 // lockVersion returns the oldest format that can hold the record. A file is written in the oldest

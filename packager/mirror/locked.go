@@ -16,7 +16,8 @@ func (r *run) lockedQueries(recipes []*recipe) ([]query, error) {
 	for _, recipe := range recipes {
 		byName[recipe.Name] = append(byName[recipe.Name], recipe)
 	}
-	records := slices.DeleteFunc(r.lock.sorted(), func(record *lockRecord) bool { return !r.selects(record.entryName()) })
+	notSelected := func(record *lockRecord) bool { return !r.selects(record.entryName()) }
+	records := slices.DeleteFunc(r.lock.sorted(), notSelected)
 
 	faults := r.config.faults()
 	used := map[*recipe]bool{}

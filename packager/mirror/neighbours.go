@@ -69,7 +69,9 @@ func (s *series) mirroredCRDs(ctx context.Context, j *job, version string) (*crd
 }
 
 // storedCRDs refuses a copy that is known not to be crdsplit's, which could hide any change.
-func (s *series) storedCRDs(ctx context.Context, j *job, stored *publisher.StoredVersion, version string) (*crdSet, error) {
+func (s *series) storedCRDs(
+	ctx context.Context, j *job, stored *publisher.StoredVersion, version string,
+) (*crdSet, error) {
 	lockedDigest := s.lockedDigest(s.lock.find(s.name, version))
 	if lockedDigest != "" && lockedDigest != stored.Digest() {
 		return nil, fmt.Errorf("%w: %s %s does not have the digest that %s records",

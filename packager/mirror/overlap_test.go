@@ -21,7 +21,8 @@ func TestSharedCRDs(t *testing.T) {
 		member("c", crd(name)+defaultOf+"'80'\n"),
 		operator(t, "d", "1.0.0"))
 	entries := []string{"name: a", "name: b", "name: c, crdsName: c-types", "name: d"}
-	f.sync(f.config(entries...), Options{}, "a 1.0.0 published, b 1.0.0 published, c 1.0.0 published, d 1.0.0 published")
+	f.sync(f.config(entries...), Options{},
+		"a 1.0.0 published, b 1.0.0 published, c 1.0.0 published, d 1.0.0 published")
 
 	config := f.config(append(entries, "\nshared: [{name: s, groups: [services.example.com], from: b}]")...)
 	const members = "a 1.0.0 unchanged, b 1.0.0 unchanged, c 1.0.0 unchanged, d 1.0.0 unchanged, "

@@ -82,7 +82,7 @@ func (s *series) work(ctx context.Context, j *job) {
 	j.download = nil
 	for _, o := range j.outputs {
 		o.draft = nil
-		if s.Progress != nil && ctx.Err() == nil && o.Status != Unchanged && o.Status != Planned {
+		if s.Progress != nil && ctx.Err() == nil && o.Status != Unchanged {
 			s.Progress(o.VersionReport)
 		}
 	}

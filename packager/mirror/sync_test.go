@@ -20,7 +20,8 @@ import (
 
 func TestSecondRunAsksOnlyForWhatMustBeThere(t *testing.T) {
 	f := newFixture(t,
-		operator(t, "a", "1.9.0"), operator(t, "a", "1.10.0"), operator(t, "a", "v2.0.0"), operator(t, "a", "3.0.0-rc.1"),
+		operator(t, "a", "1.9.0"), operator(t, "a", "1.10.0"),
+		operator(t, "a", "v2.0.0"), operator(t, "a", "3.0.0-rc.1"),
 		testserver.NewChart(t, "plain", "1.0.0", nil), testserver.NewChart(t, "plain", "1.1.0+up1", nil))
 	config := f.config("name: plain", "name: a, versions: '>=1.0.0', limit: 2", "name: a, versions: 1.10.0")
 
@@ -68,7 +69,8 @@ func TestEntriesThatDisagreeFailTheirVersion(t *testing.T) {
 func TestOneNameFromTwoRepositoriesGetsANote(t *testing.T) {
 	f := newFixture(t, operator(t, "a", "1.0.0"))
 	other := testserver.Repository(t, operator(t, "a", "7.0.0"))
-	report := f.sync(f.config("name: a", entryFrom(other.URL, "name: a")), Options{}, "a 1.0.0 published, a 7.0.0 published")
+	config := f.config("name: a", entryFrom(other.URL, "name: a"))
+	report := f.sync(config, Options{}, "a 1.0.0 published, a 7.0.0 published")
 	if len(report.Notes) != 1 || !strings.Contains(report.Notes[0], f.upstream.URL+" and "+other.URL) {
 		t.Errorf("got the notes %q", report.Notes)
 	}

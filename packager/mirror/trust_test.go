@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -52,7 +53,9 @@ func replaceArchive(m *ocispec.Manifest, foreign ocispec.Descriptor) { m.Layers[
 // forgeSeal replaces the archive as one who knows how seals are made.
 func forgeSeal(m *ocispec.Manifest, foreign ocispec.Descriptor) {
 	m.Layers[0] = foreign
-	m.Annotations[oci.AnnotationPrefix+"seal"] = digest.FromString(m.Config.Digest.String() + " " + foreign.Digest.String()).String()
+	sealed := fmt.Sprintf("%s %s %s %s", m.Annotations[oci.AnnotationPrefix+"upstream"],
+		m.Annotations[oci.AnnotationPrefix+"options"], m.Config.Digest, foreign.Digest)
+	m.Annotations[oci.AnnotationPrefix+"seal"] = digest.FromString(sealed).String()
 }
 
 func TestAForeignChartIsReportedAndLeftAlone(t *testing.T) {
@@ -110,6 +113,23 @@ func TestAForgedSealGetsNoSignatureAndNoPlaceInAKeptLock(t *testing.T) {
 	f.wantNoWrites()
 }
 
+func TestAPairFromAnotherUpstreamCannotBorrowTheOrigin(t *testing.T) {
+	genuine := operator(t, "a", "1.0.0")
+	f := newFixture(t, operator(t, "a", "1.0.0", "planted"))
+	f.sync(f.config("name: a"), Options{}, "a 1.0.0 published")
+	f.setLock("")
+	f.serve(genuine)
+	f.tamper("a-crds", "1.0.0", func(m *ocispec.Manifest, _ ocispec.Descriptor) {
+		m.Annotations[oci.AnnotationPrefix+"upstream"] = genuine.Digest()
+	})
+	companion := f.manifest("a-crds", "1.0.0").Digest
+	f.tamper("a", "1.0.0", func(m *ocispec.Manifest, _ ocispec.Descriptor) {
+		m.Annotations[oci.AnnotationPrefix+"upstream"] = genuine.Digest()
+		m.Annotations[oci.AnnotationPrefix+"requires"] = "a-crds@" + companion
+	})
+	wantError(t, f.sync(f.config("name: a"), Options{}, "a 1.0.0 failed").Err(), packager.ErrForeign, "replaced")
+}
+
 func TestAnAnnotationThatDiffersFromTheLockIsForeign(t *testing.T) {
 	f := newFixture(t, operator(t, "a", "1.0.0"))
 	f.sync(f.config("name: a"), Options{}, "a 1.0.0 published")
@@ -145,12 +165,14 @@ func TestACompanionFromOtherOptionsIsReported(t *testing.T) {
 func TestWhatIsLostIsPutBack(t *testing.T) {
 	key, _ := newKey(t)
 	for name, lose := range map[string]func(*fixture){
-		"the parent's tag":        func(f *fixture) { f.lose("m/a/manifests/v1.0.0") },
-		"the parent's alias":      func(f *fixture) { f.lose("m/a/manifests/1.0.0") },
-		"the companion's alias":   func(f *fixture) { f.lose("m/a-crds/manifests/1.0.0") },
-		"the parent's archive":    func(f *fixture) { f.lose("m/a/blobs/" + f.manifest("a", "1.0.0").ChartDigest) },
-		"the parent's config":     func(f *fixture) { f.lose("m/a/blobs/" + f.manifest("a", "1.0.0").Content()[0]) },
-		"the companion's archive": func(f *fixture) { f.lose("m/a-crds/blobs/" + f.manifest("a-crds", "1.0.0").ChartDigest) },
+		"the parent's tag":      func(f *fixture) { f.lose("m/a/manifests/v1.0.0") },
+		"the parent's alias":    func(f *fixture) { f.lose("m/a/manifests/1.0.0") },
+		"the companion's alias": func(f *fixture) { f.lose("m/a-crds/manifests/1.0.0") },
+		"the parent's archive":  func(f *fixture) { f.lose("m/a/blobs/" + f.manifest("a", "1.0.0").ChartDigest) },
+		"the parent's config":   func(f *fixture) { f.lose("m/a/blobs/" + f.manifest("a", "1.0.0").Content()[0]) },
+		"the companion's archive": func(f *fixture) {
+			f.lose("m/a-crds/blobs/" + f.manifest("a-crds", "1.0.0").ChartDigest)
+		},
 		"the whole companion": func(f *fixture) {
 			f.lose("m/a-crds/manifests/v1.0.0")
 			f.loseManifest("a-crds", "1.0.0")

@@ -85,12 +85,15 @@ func ownAnnotations(manifest *oci.Manifest) map[string]string {
 	return own
 }
 
-// sealOf returns the seal that fits a manifest's blobs. It leaves out the provenance, which may be added later.
+// sealOf returns the seal that fits a manifest's origin and blobs. It leaves out the provenance,
+// which may be added later.
 func sealOf(manifest *oci.Manifest) string {
-	return digest.FromString(strings.Join(manifest.Content(), " ")).String()
+	origin := recordedOrigin(manifest)
+	sealed := append([]string{origin.Upstream, origin.Options}, manifest.Content()...)
+	return digest.FromString(strings.Join(sealed, " ")).String()
 }
 
-// sealBroken reports whether a manifest has a seal for other blobs than its own.
+// sealBroken reports whether a manifest has a seal for another origin or other blobs than its own.
 func sealBroken(manifest *oci.Manifest) bool {
 	seal, sealed := manifest.Annotations[annotationSeal]
 	return sealed && seal != sealOf(manifest)

@@ -8,7 +8,9 @@ import (
 
 // Unsigned returns the charts of a publication that a cosigner has not signed, the companion
 // first. There are none for a nil cosigner. signedBy is as in [sign.Cosigner.HasSigned].
-func Unsigned(ctx context.Context, cosigner *sign.Cosigner, publication *Publication, signedBy string) ([]*Placement, error) {
+func Unsigned(
+	ctx context.Context, cosigner *sign.Cosigner, publication *Publication, signedBy string,
+) ([]*Placement, error) {
 	if cosigner == nil {
 		return nil, nil
 	}

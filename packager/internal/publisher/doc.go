@@ -8,7 +8,7 @@
 //   - A [Publication] tells the caller where the charts of a version are.
 //
 // The origin of a version is the upstream archive and the options that it was made from. A seal is
-// an annotation that names the blobs which crdsplit put under a manifest. It shows, without a
+// an annotation that ties the origin to the blobs which crdsplit made from it. It shows, without a
 // download, that a chart was replaced under its old annotations. It is no signature: anyone can compute one.
 //
 // Each file calls only those above it:

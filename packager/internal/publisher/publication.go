@@ -49,7 +49,8 @@ func newPublication(store *oci.Store, charts []oci.Outcome) *Publication {
 		publication.Companion = &Placement{}
 	}
 	if publication.Origin.Upstream != "" && publication.Origin.Upstream != parent.ChartDigest {
-		publication.Format = cmp.Or(parent.Annotations[annotationFormat], "1") // The first format did not record itself.
+		// The first format did not record itself.
+		publication.Format = cmp.Or(parent.Annotations[annotationFormat], "1")
 	}
 	for i, placement := range publication.Placements() {
 		chart := charts[i]

@@ -62,7 +62,9 @@ func Examine(ctx context.Context, store *oci.Store, name, version, lastDigest st
 }
 
 // examineFrom examines the version of a parent that was found under the given tag or digest.
-func examineFrom(ctx context.Context, store *oci.Store, parent *oci.Manifest, foundUnder string) (*StoredVersion, error) {
+func examineFrom(
+	ctx context.Context, store *oci.Store, parent *oci.Manifest, foundUnder string,
+) (*StoredVersion, error) {
 	stored := &StoredVersion{store: store}
 	group, ctx := errgroup.WithContext(ctx)
 	if name, digest := parent.Requires(); name != "" {
@@ -173,7 +175,7 @@ func (s *StoredVersion) LacksProvenance(fingerprint string) bool {
 func (s *StoredVersion) IsSealed() bool {
 	origin := s.Origin()
 	if len(s.charts) == 1 && s.ArchiveDigest() == origin.Upstream {
-		return holdsOneArchive(s.parent().Manifest) // Upstream's digest is as good as a seal.
+		return s.CheckSeals() == nil // Upstream's digest is as good as a seal.
 	}
 	for _, chart := range s.charts {
 		if recordedOrigin(chart.Manifest) != origin || chart.Annotations[annotationSeal] != sealOf(chart.Manifest) {

@@ -83,7 +83,9 @@ func (p *Pipeline) uploadImages(ctx context.Context, images []*oci.Image, store 
 	return uploaded
 }
 
-func (p *Pipeline) uploadCharts(ctx context.Context, layout *oci.Store, cosigner *sign.Cosigner) ([]UploadedChart, error) {
+func (p *Pipeline) uploadCharts(
+	ctx context.Context, layout *oci.Store, cosigner *sign.Cosigner,
+) ([]UploadedChart, error) {
 	checkSeals := func(outcomes []oci.Outcome) error {
 		for _, outcome := range outcomes {
 			if err := checkSeal(layout, outcome.Manifest); err != nil {
