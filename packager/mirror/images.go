@@ -80,11 +80,20 @@ func (r *run) findImages(ctx context.Context, j *job) error {
 		image.Guess = isGuess[reference]
 		j.images = append(j.images, image)
 	}
-	j.main().Relocation = found.Relocation
+	j.main().setRelocation(found.Relocation)
 	for _, notice := range found.Notices {
 		j.main().note(noticeImages, "%s", notice)
 	}
 	return nil
+}
+
+// setRelocation leaves out values that repeat a part of the user's own, which may be secret. A
+// report ends up in logs.
+func (o *output) setRelocation(relocation *packager.Relocation) {
+	o.Relocation = relocation
+	if relocation != nil && relocation.RepeatsGiven {
+		o.Relocation = nil
+	}
 }
 
 func (r *run) searchImages(ctx context.Context, j *job, alsoExclude []string) (*packager.ImageReport, error) {
@@ -143,7 +152,7 @@ func (r *run) copyImages(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	o.Relocation = found.Relocation
+	o.setRelocation(found.Relocation)
 	return nil
 }
 

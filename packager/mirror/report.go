@@ -88,7 +88,8 @@ type VersionReport struct {
 	Accepted bool `json:"accepted,omitempty"`
 	// Images are those that the mirror has for this version.
 	Images []ImageReport `json:"images,omitempty"`
-	// Relocation points the chart at them. It is set where this run has searched the chart for images.
+	// Relocation points the chart at them. It is set where this run has searched the chart for
+	// images, unless it would repeat a part of the entry's values files.
 	Relocation *packager.Relocation `json:"relocation,omitempty"`
 	Notices    []packager.Notice    `json:"notices,omitempty"`
 	// Err says why the version was not published, and Error is its text.

@@ -82,6 +82,8 @@ func (r *run) prove(ctx context.Context, o *output) error {
 	split := o.job.recipe.split
 	defer r.limits.cores.take()()
 	verification, err := packager.Verify(ctx, o.job.download.Data, archive, packager.VerifyOptions{
+		Quick:       true,
+		Workers:     r.Workers,
 		Values:      split.Values,
 		KubeVersion: split.KubeVersion,
 		APIVersions: split.APIVersions,
@@ -90,7 +92,7 @@ func (r *run) prove(ctx context.Context, o *output) error {
 		},
 	})
 	if errors.Is(err, packager.ErrProof) || errors.Is(err, packager.ErrInvalid) {
-		return fmt.Errorf("%w: no rebuild gives the mirror's copy, and it fails the proof against upstream: %w",
+		return fmt.Errorf("%w: the mirror's copy was changed, or an earlier release split it wrongly: %w",
 			packager.ErrForeign, err)
 	}
 	if err != nil {

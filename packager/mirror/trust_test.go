@@ -109,7 +109,7 @@ func TestAForgedSealGetsNoSignatureAndNoPlaceInAKeptLock(t *testing.T) {
 	f.sync(config, Options{}, "a 1.0.0 unchanged")
 	key, _ := newKey(t)
 	report := f.sync(config, Options{Signer: sign.Signer{Key: key}}, "a 1.0.0 failed")
-	wantError(t, report.Err(), packager.ErrForeign, "proof")
+	wantError(t, report.Err(), packager.ErrForeign, "was changed")
 	f.wantNoWrites()
 }
 
