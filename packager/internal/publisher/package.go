@@ -99,9 +99,14 @@ func Package(ctx context.Context, opts Options) (*Result, error) {
 		return nil, err
 	}
 
+	request := PublishRequest{Pair: pair, Origin: origin}
+	if !opts.Index {
+		// This lets a pair be copied from another mirror. An index lists the archives in pair, and a copy of the
+		// companion may have other bytes.
+		request.Upstream = upstream.Listing
+	}
 	result := &Result{Upstream: upstream.Listing, Pair: pair}
 	publish := func() (err error) {
-		request := PublishRequest{Pair: pair, Origin: origin, Upstream: upstream.Listing}
 		result.Publication, err = pipeline.Publish(ctx, request)
 		return err
 	}
