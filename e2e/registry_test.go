@@ -46,12 +46,15 @@ func TestHelmUsesThePublishedPair(t *testing.T) {
 		sh.run("helm", "package", exampleChart("git-operator"), "-d", "site")
 		registry := watched(t, startDistribution(t, distributionOptions{}))
 		mirror := registry.OCI("m")
-		command := []string{"package", "git-operator", "--repo", serveSite(sh), "--push", mirror, "--plain-http", "-o", "json"}
+		command := []string{
+			"package", "git-operator", "--repo", serveSite(sh), "--push", mirror, "--plain-http", "-o", "json",
+		}
 		var first, second packaged
 		sh.decode(&first, "crdsplit", command...)
 
 		for _, name := range []string{"git-operator", "git-operator-crds"} {
-			if rendered := sh.run("helm", "template", "x", mirror+"/"+name, "--plain-http"); strings.Count(rendered, "kind: CustomResourceDefinition") != 2 {
+			rendered := sh.run("helm", "template", "x", mirror+"/"+name, "--plain-http")
+			if strings.Count(rendered, "kind: CustomResourceDefinition") != 2 {
 				t.Errorf("%s does not render the two CRDs:\n%s", name, rendered)
 			}
 		}
@@ -81,13 +84,16 @@ func TestHelmFindsEachSpellingOfAVersion(t *testing.T) {
 	eachHelm(t, func(t *testing.T, sh *shell) {
 		d := sharedDistribution(t)
 		sh.trust(d)
-		for version, within := range map[string]string{"v1.2.3": "^1.2", "1.2.3+up4": "^1.2", "1.2.3-rc.1": "^1.2.3-0", "1.2": "^1.1"} {
+		files := map[string]string{"crds/zones.yaml": sh.read(exampleChart("dns-operator/crds/zones.yaml"))}
+		ranges := map[string]string{"v1.2.3": "^1.2", "1.2.3+up4": "^1.2", "1.2.3-rc.1": "^1.2.3-0", "1.2": "^1.1"}
+		for version, within := range ranges {
 			mirror := "oci://" + d.host + "/" + uniqueName("m")
-			chart := testserver.NewChart(t, "app", version, map[string]string{"crds/zones.yaml": sh.read(exampleChart("dns-operator/crds/zones.yaml"))})
+			chart := testserver.NewChart(t, "app", version, files)
 			sh.run("crdsplit", "package", sh.write(chart.File(), string(chart.Data)), "--push", mirror)
 			for _, wanted := range []string{version, within} {
 				for _, name := range []string{"app", "app-crds"} {
-					if shown := sh.run("helm", "show", "chart", mirror+"/"+name, "--version", wanted); !strings.Contains(shown, version) {
+					shown := sh.run("helm", "show", "chart", mirror+"/"+name, "--version", wanted)
+					if !strings.Contains(shown, version) {
 						t.Errorf("%s %s is not version %s:\n%s", name, wanted, version, shown)
 					}
 				}
@@ -102,15 +108,17 @@ func TestRegistryWithTLSAndLogin(t *testing.T) {
 	t.Parallel()
 	eachHelm(t, func(t *testing.T, sh *shell) {
 		d := startDistribution(t, distributionOptions{tls: true, user: "mirror", password: "open-sesame"})
+		registry := "oci://" + d.host + "/"
 		command := func(path string, more ...string) []string {
-			return append([]string{"package", exampleChart("dns-operator"), "--push", "oci://" + d.host + "/" + path}, more...)
+			return append([]string{"package", exampleChart("dns-operator"), "--push", registry + path}, more...)
 		}
 		login := []string{"--ca-file", d.caFile, "--username", "mirror", "--password-stdin"}
 
 		sh.fail("--ca-file", "crdsplit", command("a")...)
 		sh.fail("helm registry login "+d.host, "crdsplit", command("a", "--ca-file", d.caFile)...)
-		if r := sh.stdin("wrong-sesame").fail("check the password", "crdsplit", command("a", login...)...); strings.Contains(r.stderr, "sesame") {
-			t.Errorf("the error shows the password: %s", r.stderr)
+		refused := sh.stdin("wrong-sesame").fail("check the password", "crdsplit", command("a", login...)...)
+		if strings.Contains(refused.stderr, "sesame") {
+			t.Errorf("the error shows the password: %s", refused.stderr)
 		}
 		sh.stdin("open-sesame\n").run("crdsplit", command("a", login...)...)
 
@@ -120,8 +128,8 @@ func TestRegistryWithTLSAndLogin(t *testing.T) {
 		// What Helm itself pushed is a source, and is not overwritten.
 		sh.trust(d)
 		sh.run("helm", "package", exampleChart("dns-operator"))
-		sh.run("helm", "push", "dns-operator-1.4.0.tgz", "oci://"+d.host+"/up")
-		sh.run("crdsplit", "package", "oci://"+d.host+"/up/dns-operator", "--version", "^1", "--push", "oci://"+d.host+"/c")
+		sh.run("helm", "push", "dns-operator-1.4.0.tgz", registry+"up")
+		sh.run("crdsplit", "package", registry+"up/dns-operator", "--version", "^1", "--push", registry+"c")
 		if r := sh.fail("--force", "crdsplit", command("up")...); r.code != 3 {
 			t.Errorf("a conflict ends with exit code %d", r.code)
 		}
@@ -143,15 +151,17 @@ func TestFlakyWayToARealRegistry(t *testing.T) {
 		testserver.Flaky(1, 0.2),
 		testserver.Flaky(2, 0.2),
 	} {
-		command := []string{"package", exampleChart("git-operator"), "--push", registry.OCI(fmt.Sprint("m", i)), "--plain-http", "-o", "json"}
+		mirror := registry.OCI(fmt.Sprint("m", i))
+		command := []string{"package", exampleChart("git-operator"), "--push", mirror, "--plain-http", "-o", "json"}
 		registry.Inject(fault)
 		var flaky, clean packaged
 		sh.decode(&flaky, "crdsplit", command...)
 		registry.Inject(nil)
 		sh.decode(&clean, "crdsplit", append(command, "--force")...)
-		if clean.Parent.Status != "unchanged" || clean.Companion.Status != "unchanged" || clean.Parent.Digest != flaky.Parent.Digest {
+		unchanged := clean.Parent.Status == "unchanged" && clean.Companion.Status == "unchanged"
+		if !unchanged || clean.Parent.Digest != flaky.Parent.Digest {
 			t.Errorf("after %+v, a clean run gave %+v", flaky, clean)
 		}
-		sh.run("helm", "pull", registry.OCI(fmt.Sprint("m", i, "/git-operator")), "--plain-http")
+		sh.run("helm", "pull", mirror+"/git-operator", "--plain-http")
 	}
 }

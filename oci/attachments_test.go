@@ -70,7 +70,8 @@ func TestAttachmentsCrossALayout(t *testing.T) {
 		signature := attach(t, up.Host+"/cache/app", digest, "signature")
 		billSignature := attach(t, up.Host+"/cache/app", bill, "signature of the bill")
 		tagged := map[string]string{}
-		for _, tag := range []string{cosignTag(digest, ".sig"), cosignTag(digest, ".att"), cosignTag(platform, ".sbom")} {
+		for suffix, subject := range map[string]string{".sig": digest, ".att": digest, ".sbom": platform} {
+			tag := cosignTag(subject, suffix)
 			tagged[tag] = up.put("app:"+tag, cosignManifest(tag))
 		}
 		up.copyTo(dir, up.resolve("app:1"))

@@ -148,8 +148,8 @@ func (p registryPath) join(name string) registryPath {
 
 func parseLocation(location string) (registryPath, error) {
 	if strings.Contains(location, "@") {
-		return registryPath{}, errors.New(
-			"a registry address cannot hold a login or a digest here; write oci://HOST/PATH and use `helm registry login`")
+		return registryPath{}, errors.New("a registry address cannot hold a login or a digest here; " +
+			"write oci://HOST/PATH and use `helm registry login`")
 	}
 	text, hasScheme := strings.CutPrefix(strings.TrimRight(location, "/"), Scheme)
 	host, below, _ := strings.Cut(text, "/")
@@ -171,7 +171,7 @@ func parseStandIns(registries map[string]string) (map[string]registryPath, error
 		}
 		standIn, err := parseLocation(Scheme + strings.TrimPrefix(registries[host], Scheme))
 		if err != nil {
-			return nil, fmt.Errorf("registries: %s must lead to HOST or HOST/PATH, with no https://, login or tag", host)
+			return nil, fmt.Errorf("registries: %s must lead to HOST[/PATH], with no https://, login or tag", host)
 		}
 		key := imagename.Registry(original.host)
 		if earlier, ok := standIns[key]; ok && earlier != standIn {

@@ -48,10 +48,13 @@ func TestLogins(t *testing.T) {
 		logins map[string]oci.Login
 		denied bool
 	}{
-		"none":                 {denied: true},
-		"wrong":                {files: map[string]string{helm: auths("me:wrong-secret")}, denied: true},
-		"for another host":     {logins: map[string]oci.Login{"127.0.0.1": right}, denied: true},
-		"given before Helm's":  {logins: map[string]oci.Login{server.Host: right}, files: map[string]string{helm: auths("me:no")}},
+		"none":             {denied: true},
+		"wrong":            {files: map[string]string{helm: auths("me:wrong-secret")}, denied: true},
+		"for another host": {logins: map[string]oci.Login{"127.0.0.1": right}, denied: true},
+		"given before Helm's": {
+			logins: map[string]oci.Login{server.Host: right},
+			files:  map[string]string{helm: auths("me:no")},
+		},
 		"Helm's before Docker": {files: map[string]string{helm: auths("me:secret"), docker: auths("me:no")}},
 		"Docker's":             {files: map[string]string{helm: "", docker: auths("me:secret")}},
 		"credential helper": {files: map[string]string{
@@ -68,7 +71,8 @@ func TestLogins(t *testing.T) {
 			for path, text := range test.files {
 				writeFile(t, filepath.Join(home, path), text)
 			}
-			store := open(oci.Options{Connection: oci.Connection{CAFile: server.CAFile}, Logins: test.logins}, server.OCI("m"))
+			opts := oci.Options{Connection: oci.Connection{CAFile: server.CAFile}, Logins: test.logins}
+			store := open(opts, server.OCI("m"))
 			_, err := store.Push(t.Context(), oci.PushOptions{}, pair("1.0.0", "")...)
 			if test.denied {
 				wantError(t, err, oci.ErrDenied, "helm registry login "+server.Host)
@@ -148,7 +152,8 @@ func TestDockerHubsLoginUnderEachKey(t *testing.T) {
 			writeFile(t, filepath.Join(emptyHome(t), file), auths)
 			client := must(oci.NewClient(oci.Options{}))
 			for _, host := range hosts {
-				equal(t, fmt.Sprintf("login for %s under %s in %s", host, key, file), must(client.Login(t.Context(), host)), want)
+				got := must(client.Login(t.Context(), host))
+				equal(t, fmt.Sprintf("login for %s under %s in %s", host, key, file), got, want)
 			}
 			equal(t, "login for another host", must(client.Login(t.Context(), "example.com")), oci.Login{})
 		}
@@ -207,7 +212,9 @@ func TestDenialIsNotAbsence(t *testing.T) {
 }
 
 func TestPagedTags(t *testing.T) {
-	tags := []string{"1.0.0", "1.10.0", "1.9.0", "1234567", "2.0.0-rc.1", "latest", "sha256-00.sig", "v1.9.0", "v3.0.0_up1"}
+	tags := []string{
+		"1.0.0", "1.10.0", "1.9.0", "1234567", "2.0.0-rc.1", "latest", "sha256-00.sig", "v1.9.0", "v3.0.0_up1",
+	}
 	server := testserver.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		page := tags[slices.Index(tags, r.URL.Query().Get("last"))+1:]
 		if len(page) > 2 {
@@ -241,7 +248,10 @@ func TestPlainHTTPOnlyOnRequest(t *testing.T) {
 
 func TestBadAddresses(t *testing.T) {
 	client := must(oci.NewClient(plain))
-	for _, address := range []string{"https://host/m", "oci://", "oci://host/Upper", "oci://host/m:1.0.0", "oci://me:secret@host/m", "oci://host/m?secret"} {
+	for _, address := range []string{
+		"https://host/m", "oci://", "oci://host/Upper", "oci://host/m:1.0.0",
+		"oci://me:secret@host/m", "oci://host/m?secret",
+	} {
 		_, err := client.Destination(address)
 		wantError(t, err, nil, "oci://HOST/PATH")
 		equal(t, "the error shows the secret", strings.Contains(err.Error(), "secret"), false)
@@ -256,7 +266,9 @@ func TestTamperedBlob(t *testing.T) {
 	server := testserver.Registry(t)
 	store := open(plain, server.OCI("m"))
 	push(t, store, oci.PushOptions{}, artifact("app", "1.0.0", ""))
-	server.Inject(testserver.On("/blobs/", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { fmt.Fprint(w, "bad") }))
+	server.Inject(testserver.On("/blobs/", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		fmt.Fprint(w, "bad")
+	}))
 	_, err := store.Pull(t.Context(), must(store.Lookup(t.Context(), "app", "1.0.0")))
 	wantError(t, err, oci.ErrDigest, server.Host)
 }

@@ -113,7 +113,8 @@ func (c *copier) copyParts(ctx context.Context, doc *document, expected bool) er
 
 // isForeign reports whether a layer may not be handed on, and is fetched from its own URL instead.
 func isForeign(layer ocispec.Descriptor) bool {
-	restricted := strings.Contains(layer.MediaType, ".foreign.") || strings.Contains(layer.MediaType, ".nondistributable.")
+	kind := layer.MediaType
+	restricted := strings.Contains(kind, ".foreign.") || strings.Contains(kind, ".nondistributable.")
 	return restricted && len(layer.URLs) > 0
 }
 

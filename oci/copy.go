@@ -90,8 +90,7 @@ func checkAttachmentsApply(ctx context.Context, from, to *Store, charts []*Artif
 			return err
 		}
 		if len(attached.referrers) > 0 || len(attached.tagged) > 0 {
-			reference := to.Reference(chart.Name, chart.Version)
-			conflict := &ConflictError{Reference: reference, Existing: outcomes[i].Manifest, Wanted: chart.Manifest}
+			conflict := to.conflict(Tag(chart.Version), outcomes[i].Manifest, chart.Manifest)
 			return fmt.Errorf("%w: it has the same archive, but the signatures are for another manifest", conflict)
 		}
 	}

@@ -16,6 +16,8 @@ var (
 	ErrDenied = errors.New("access denied")
 	// ErrConflict means that a tag already holds something else.
 	ErrConflict = errors.New("tag conflict")
+	// ErrOccupied comes with [ErrNotChart] where a chart is pushed to such a tag. Force does not help.
+	ErrOccupied = errors.New("the tag is taken")
 	// ErrDigest means that content is not what its digest names.
 	ErrDigest = errors.New("digest mismatch")
 	// ErrNotChart means that a tag holds something else, such as an image.

@@ -164,13 +164,14 @@ func blobsByRepository(mount testserver.Fault) testserver.Fault {
 
 func TestSharedLayerIsFetchedOnce(t *testing.T) {
 	const images = 6
+	ignored := func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) }
 	for name, test := range map[string]struct {
 		mount        testserver.Fault
 		extraUploads int
 	}{
 		"mounted":           {testserver.Status(http.StatusCreated, ""), 0},
-		"offered an upload": {func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) }, 5},
-		"refused":           {testserver.Status(http.StatusForbidden, "DENIED"), 5},
+		"offered an upload": {ignored, images - 1},
+		"refused":           {testserver.Status(http.StatusForbidden, "DENIED"), images - 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			up, mirror := newUpstream(t), testserver.Registry(t)
@@ -204,10 +205,10 @@ func TestLostPartsOfAnImageArePutBack(t *testing.T) {
 	}
 	for _, path := range must(filepath.Glob(filepath.Join(dir, "blobs", "*", "*"))) {
 		for how, harm := range damage {
-			whole := must(os.ReadFile(path))
+			whole := string(must(os.ReadFile(path)))
 			equal(t, "error", harm(path), nil)
 			equal(t, "status with a part "+how, up.copyTo(dir, up.resolve("app:1")), oci.Pushed)
-			equal(t, "the part", must(os.ReadFile(path)), whole)
+			equal(t, "the part is whole", string(must(os.ReadFile(path))) == whole, true)
 		}
 	}
 }
@@ -242,7 +243,8 @@ func TestDryRunOfAnImageWritesNothing(t *testing.T) {
 	digest := up.put("app:1", twoPlatforms("app"))
 	up.put("app:"+cosignTag(digest, ".sig"), cosignManifest("one"))
 	store := must(up.client().ReadOnly(mirror.OCI("m")))
-	equal(t, "status", must(store.PushImage(t.Context(), up.resolve("app:1"), oci.PushOptions{DryRun: true})), oci.Pushed)
+	status := must(store.PushImage(t.Context(), up.resolve("app:1"), oci.PushOptions{DryRun: true}))
+	equal(t, "status", status, oci.Pushed)
 	equal(t, "writes and downloads", len(mirror.Writes())+len(up.Requests("/blobs/")), 0)
 }
 

@@ -41,6 +41,15 @@ func TestForeignFolderIsLeftAlone(t *testing.T) {
 	wantError(t, err, nil, "not the index of an OCI layout")
 }
 
+func wantCopies(t *testing.T, layout *oci.Store, server *testserver.Server, references ...string) {
+	t.Helper()
+	for _, reference := range references {
+		name, tag, _ := strings.Cut(reference, ":")
+		original := must(layout.Lookup(t.Context(), name, tag))
+		equal(t, reference, must(crane.Digest(server.Host+"/m/"+reference)), original.Digest)
+	}
+}
+
 func TestCopy(t *testing.T) {
 	layout := open(plain, t.TempDir())
 	push(t, layout, oci.PushOptions{}, pair("v1.0.0", "one")...)
@@ -62,10 +71,8 @@ func TestCopy(t *testing.T) {
 
 	server.Inject(nil)
 	equal(t, "failed", failed(), nil)
-	for _, reference := range []string{"app:1.0.0", "app:v1.0.0", "app-crds:v1.0.0", "app:2.0.0_up1", "app-crds:2.0.0_up1", "single:1.0.0"} {
-		name, tag, _ := strings.Cut(reference, ":")
-		equal(t, reference, must(crane.Digest(server.Host+"/m/"+reference)), must(layout.Lookup(t.Context(), name, tag)).Digest)
-	}
+	wantCopies(t, layout, server,
+		"app:1.0.0", "app:v1.0.0", "app-crds:v1.0.0", "app:2.0.0_up1", "app-crds:2.0.0_up1", "single:1.0.0")
 
 	server.Forget()
 	equal(t, "failed", failed(), nil)
@@ -76,7 +83,7 @@ func TestDamagedLayoutIsNotCopied(t *testing.T) {
 	dir := t.TempDir()
 	layout, charts := open(plain, dir), pair("1.0.0", "")
 	push(t, layout, oci.PushOptions{}, charts...)
-	writeFile(t, filepath.Join(dir, "blobs", strings.Replace(charts[0].ChartDigest, ":", "/", 1)), "app-crdX")
+	writeFile(t, blobPath(dir, charts[0].ChartDigest), "app-crdX")
 	server := testserver.Registry(t)
 	copies := must(oci.Copy(t.Context(), layout, open(plain, server.OCI("m")), oci.PushOptions{}))
 	wantError(t, copies[0].Err, oci.ErrDigest, "copy the folder again")
@@ -88,8 +95,5 @@ func TestStoredLayoutOpensWhole(t *testing.T) {
 	stored, server := must(oci.OpenLayout("testdata/layout")), testserver.Registry(t)
 	copies := must(oci.Copy(t.Context(), stored, open(plain, server.OCI("m")), oci.PushOptions{}))
 	equal(t, "error", copies[0].Err, nil)
-	for _, reference := range []string{"app:1.0.0", "app:v1.0.0", "app-crds:1.0.0", "app-crds:v1.0.0"} {
-		name, tag, _ := strings.Cut(reference, ":")
-		equal(t, reference, must(crane.Digest(server.Host+"/m/"+reference)), must(stored.Lookup(t.Context(), name, tag)).Digest)
-	}
+	wantCopies(t, stored, server, "app:1.0.0", "app:v1.0.0", "app-crds:1.0.0", "app-crds:v1.0.0")
 }

@@ -83,7 +83,7 @@ func (s *Store) chartUnder(ctx context.Context, name, tag string) (*Manifest, er
 	case errors.Is(err, ErrNotFound):
 		return nil, nil
 	case errors.Is(err, ErrNotChart):
-		return nil, fmt.Errorf("%w: %w, and is never replaced; push to another path", ErrConflict, err)
+		return nil, fmt.Errorf("%w: %w, and is never replaced; push to another path", ErrOccupied, err)
 	}
 	return m, err
 }
@@ -112,7 +112,7 @@ func (s *Store) decide(chart *Artifact, occupants []occupant, force bool) (step,
 		case force, held.hasLayersOf(chart.Manifest):
 			replaces = true
 		default:
-			return step{}, &ConflictError{Reference: s.Reference(chart.Name, tag), Existing: held, Wanted: chart.Manifest}
+			return step{}, s.conflict(tag, held, chart.Manifest)
 		}
 		next.tags = append(next.tags, tag)
 	}
@@ -123,6 +123,10 @@ func (s *Store) decide(chart *Artifact, occupants []occupant, force bool) (step,
 		next.Status = Pushed
 	}
 	return next, nil
+}
+
+func (s *Store) conflict(tag string, existing, wanted *Manifest) error {
+	return &ConflictError{Reference: s.Reference(wanted.Name, tag), Existing: existing, Wanted: wanted}
 }
 
 // servesFor reports whether the occupant can stay in place of the wanted chart.

@@ -164,7 +164,7 @@ func (s *Store) checkForRivals(ctx context.Context, steps []step, lastWritten st
 				if err != nil || held == nil || held.Digest == step.Digest {
 					return err
 				}
-				conflict := &ConflictError{Reference: s.Reference(step.Name, tag), Existing: held, Wanted: step.Manifest}
+				conflict := s.conflict(tag, held, step.Manifest)
 				return fmt.Errorf("%w, which another writer put there during this push", conflict)
 			})
 		}

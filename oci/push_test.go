@@ -35,7 +35,8 @@ func open(opts oci.Options, location string) *oci.Store {
 }
 
 func artifact(name, version, content string) *oci.Artifact {
-	return must(oci.NewArtifact(oci.ChartContent{Metadata: &chart.Metadata{Name: name, Version: version}, Archive: []byte(name + content)}))
+	metadata := &chart.Metadata{Name: name, Version: version}
+	return must(oci.NewArtifact(oci.ChartContent{Metadata: metadata, Archive: []byte(name + content)}))
 }
 
 func signed(signer, provenance string) *oci.Artifact {
@@ -93,7 +94,11 @@ func TestManifestIsHelmsWithoutTheClock(t *testing.T) {
 		Metadata: &chart.Metadata{
 			Name: "app", Version: "1.0.0", Description: "An app", Sources: []string{"https://example.com/app"},
 			Maintainers: []*chart.Maintainer{{Name: "Team", Email: "team@example.com"}},
-			Annotations: map[string]string{"own": "kept", oci.AnnotationPrefix + "requires": "forged", "org.opencontainers.image.title": "forged"},
+			Annotations: map[string]string{
+				"own":                             "kept",
+				oci.AnnotationPrefix + "requires": "forged",
+				"org.opencontainers.image.title":  "forged",
+			},
 		},
 		Archive: []byte("archive"), Provenance: []byte("provenance"), Signer: "KEY",
 	})))
@@ -107,8 +112,9 @@ func TestManifestIsHelmsWithoutTheClock(t *testing.T) {
 		"io.github.crdsplit.signer":            "KEY",
 		"own":                                  "kept",
 	})
-	equal(t, "media types", fmt.Sprint(manifest.Config.MediaType, " ", manifest.Layers[0].MediaType, " ", manifest.Layers[1].MediaType),
-		"application/vnd.cncf.helm.config.v1+json application/vnd.cncf.helm.chart.content.v1.tar+gzip application/vnd.cncf.helm.chart.provenance.v1.prov")
+	equal(t, "config", manifest.Config.MediaType, "application/vnd.cncf.helm.config.v1+json")
+	equal(t, "first layer", manifest.Layers[0].MediaType, "application/vnd.cncf.helm.chart.content.v1.tar+gzip")
+	equal(t, "second layer", manifest.Layers[1].MediaType, "application/vnd.cncf.helm.chart.provenance.v1.prov")
 }
 
 func TestTags(t *testing.T) {
@@ -167,7 +173,8 @@ func TestParentsConflictStopsTheCompanion(t *testing.T) {
 	store := open(plain, server.OCI("m"))
 	push(t, store, oci.PushOptions{}, artifact("app", "1.0.0", "other"))
 	server.Forget()
-	_, err := store.Push(t.Context(), oci.PushOptions{Checked: func([]oci.Outcome) error { return errors.New("called") }}, pair("1.0.0", "")...)
+	opts := oci.PushOptions{Checked: func([]oci.Outcome) error { return errors.New("called") }}
+	_, err := store.Push(t.Context(), opts, pair("1.0.0", "")...)
 	wantError(t, err, oci.ErrConflict)
 	equal(t, "writes", len(server.Writes()), 0)
 }
@@ -179,7 +186,7 @@ func TestImageIsNeverReplaced(t *testing.T) {
 	}
 	server.Forget()
 	_, err := open(plain, server.OCI("m")).Push(t.Context(), oci.PushOptions{Force: true}, pair("1.0.0", "")...)
-	wantError(t, err, oci.ErrNotChart, "app:1.0.0", "never replaced")
+	wantError(t, err, oci.ErrOccupied, "app:1.0.0", "never replaced")
 	equal(t, "writes", len(server.Writes()), 0)
 }
 
@@ -201,7 +208,9 @@ func TestFewestRequests(t *testing.T) {
 }
 
 func TestUnfinishedPushIsCompleted(t *testing.T) {
-	order := []string{"app-crds/manifests/1.0.0", "app-crds/manifests/v1.0.0", "app/manifests/1.0.0", "app/manifests/v1.0.0"}
+	order := []string{
+		"app-crds/manifests/1.0.0", "app-crds/manifests/v1.0.0", "app/manifests/1.0.0", "app/manifests/v1.0.0",
+	}
 	clean := must(open(plain, t.TempDir()).Push(t.Context(), oci.PushOptions{}, pair("v1.0.0", "")...))
 	for i, failing := range order {
 		server := testserver.Registry(t)
@@ -215,7 +224,8 @@ func TestUnfinishedPushIsCompleted(t *testing.T) {
 		server.Inject(nil)
 		push(t, open(plain, server.OCI("m")), oci.PushOptions{}, pair("v1.0.0", "")...)
 		for j, tag := range order {
-			equal(t, tag, must(crane.Digest(server.Host+"/m/"+strings.Replace(tag, "/manifests/", ":", 1))), clean[j/2].Digest)
+			reference := server.Host + "/m/" + strings.Replace(tag, "/manifests/", ":", 1)
+			equal(t, tag, must(crane.Digest(reference)), clean[j/2].Digest)
 		}
 	}
 }
@@ -229,15 +239,18 @@ func TestFlakyRegistry(t *testing.T) {
 	for i := range 20 {
 		version := fmt.Sprintf("1.0.%d", i)
 		push(t, store, oci.PushOptions{}, pair(version, version)...)
-		equal(t, "archive", string(must(store.Pull(t.Context(), must(store.Lookup(t.Context(), "app", version))))), "app"+version)
+		manifest := must(store.Lookup(t.Context(), "app", version))
+		equal(t, "archive", string(must(store.Pull(t.Context(), manifest))), "app"+version)
 	}
 }
 
 func TestLostUploadSessionStartsOver(t *testing.T) {
 	for _, status := range []int{400, 401, 404, 416} {
 		server := testserver.Registry(t)
-		server.Inject(testserver.On("PUT .*/uploads/", testserver.First(3, testserver.Status(status, "BLOB_UPLOAD_INVALID"))))
-		equal(t, "status", push(t, open(plain, server.OCI("m")), oci.PushOptions{}, pair("1.0.0", "")...), "pushed pushed")
+		lost := testserver.Status(status, "BLOB_UPLOAD_INVALID")
+		server.Inject(testserver.On("PUT .*/uploads/", testserver.First(3, lost)))
+		store := open(plain, server.OCI("m"))
+		equal(t, "status", push(t, store, oci.PushOptions{}, pair("1.0.0", "")...), "pushed pushed")
 	}
 }
 
@@ -265,10 +278,12 @@ func TestRivalPushesOfOneTag(t *testing.T) {
 		errs := make([]error, 8)
 		var group sync.WaitGroup
 		for i := range errs {
-			group.Go(func() { _, errs[i] = store.Push(t.Context(), oci.PushOptions{}, pair("1.0.0", fmt.Sprint(i))...) })
+			charts := pair("1.0.0", fmt.Sprint(i))
+			group.Go(func() { _, errs[i] = store.Push(t.Context(), oci.PushOptions{}, charts...) })
 		}
 		group.Wait()
-		equal(t, "winners", len(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, oci.ErrConflict) })), 1)
+		winners := slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, oci.ErrConflict) })
+		equal(t, "winners", winners, []error{nil})
 	})
 }
 

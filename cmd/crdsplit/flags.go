@@ -28,7 +28,7 @@ func init() {
 		hint{oci.ErrUntrusted, "ca-file", "if you trust its issuer, pass that certificate with --ca-file"},
 		hint{oci.ErrNoTLS, "plain-http", "for a registry pass --plain-http, and for a repository use http://"},
 		hint{oci.ErrWantsTLS, "plain-http", "leave out --plain-http"},
-		hint{oci.ErrClientCertificate, "cert-file", "if it wants a client certificate, pass --cert-file and --key-file"},
+		hint{oci.ErrClientCertificate, "cert-file", "if it wants a certificate, pass --cert-file and --key-file"},
 		hint{source.ErrOnlyPrereleases, "devel", "or pass --devel"},
 		hint{source.ErrNoRepository, "repo", "or add --repo URL"},
 	)

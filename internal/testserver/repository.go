@@ -30,7 +30,8 @@ func NewChart(t testing.TB, name, version string, files map[string]string) Chart
 	zipped := gzip.NewWriter(&data)
 	archive := tar.NewWriter(zipped)
 	for _, path := range slices.Sorted(maps.Keys(all)) {
-		if err := archive.WriteHeader(&tar.Header{Name: name + "/" + path, Mode: 0o644, Size: int64(len(all[path]))}); err != nil {
+		header := &tar.Header{Name: name + "/" + path, Mode: 0o644, Size: int64(len(all[path]))}
+		if err := archive.WriteHeader(header); err != nil {
 			t.Fatal(err)
 		}
 		fmt.Fprint(archive, all[path])

@@ -54,7 +54,8 @@ func start(t testing.TB, handler http.Handler, listen func(*httptest.Server)) *S
 	s.URL, s.Host = server.URL, server.Listener.Addr().String()
 	if certificate := server.Certificate(); certificate != nil {
 		s.CAFile = filepath.Join(t.TempDir(), "ca.pem")
-		if err := os.WriteFile(s.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}), 0o600); err != nil {
+		encoded := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})
+		if err := os.WriteFile(s.CAFile, encoded, 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -74,10 +74,7 @@ func CheckAddress(address string) error {
 	case isPath && strings.Contains(login, ":"):
 		return errors.New("an address with a login must start with https:// or oci://")
 	case spillsOver(login), strings.HasPrefix(login, "/") && strings.Contains(login, ":"):
-		return errors.New("the URL is not valid; percent-encode any /, ? or # in its password, and any @ after its host")
+		return errors.New("the URL is not valid; percent-encode /, ? and # in its password, and @ after its host")
 	}
 	return nil
 }
-
-// CheckScheme is [CheckAddress].
-func CheckScheme(address string) error { return CheckAddress(address) }

@@ -13,10 +13,11 @@ func ExampleClient_Load() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	archive, err := client.Load(context.Background(), source.Ref{Chart: "dns-operator", Repo: "../../charts", Version: "^1"})
+	ref := source.Ref{Chart: "dns-operator", Repo: "../../charts", Version: "^1"}
+	download, err := client.Load(context.Background(), ref)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(archive.Name, archive.Version)
+	fmt.Println(download.Name, download.Version)
 	// Output: dns-operator 1.4.0
 }

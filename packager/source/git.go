@@ -61,7 +61,7 @@ func (r *gitRepository) list(ctx context.Context, name string) ([]candidate, err
 			continue
 		}
 		chart := r.chart(name, version.String(), tag)
-		found := candidate{version: chart.Version, resolve: func(context.Context) (Listing, error) { return chart, nil }}
+		found := chart.asCandidate()
 		if hasName {
 			named = append(named, found)
 		} else {
@@ -69,7 +69,8 @@ func (r *gitRepository) list(ctx context.Context, name string) ([]candidate, err
 		}
 	}
 	if len(named)+len(bare) == 0 {
-		return nil, fmt.Errorf("%s: %w: %s has no tag such as 1.2.3, v1.2.3 or %[1]s-1.2.3", name, ErrNotFound, r.remote)
+		return nil, fmt.Errorf("%s: %w: %s has no tag such as 1.2.3, v1.2.3 or %[1]s-1.2.3",
+			name, ErrNotFound, r.remote)
 	}
 	return slices.Concat(named, bare), nil
 }

@@ -55,6 +55,12 @@ func (l Listing) hasManifest(digest string) bool {
 	return l.manifest != nil && (l.manifest.Digest == digest || strings.HasSuffix(l.Manifest, "@"+digest))
 }
 
+// asCandidate is for a repository whose list tells all there is to know.
+func (l Listing) asCandidate() candidate {
+	resolve := func(context.Context) (Listing, error) { return l, nil }
+	return candidate{version: l.Version, digest: l.Digest, resolve: resolve}
+}
+
 // identified returns the listing of an archive that is already at hand.
 func identified(location string, data []byte) (Listing, error) {
 	metadata, err := chartfile.ReadMetadata(data)

@@ -123,11 +123,7 @@ func describeArchive(path string) (name string, found candidate, err error) {
 		archive, _, err := readChart(path)
 		return archive, err
 	}
-	return chart.Name, candidate{
-		version: chart.Version,
-		digest:  chart.Digest,
-		resolve: func(context.Context) (Listing, error) { return chart, nil },
-	}, err
+	return chart.Name, chart.asCandidate(), err
 }
 
 func describeFolder(path string) (name string, found candidate, err error) {

@@ -78,7 +78,8 @@ func (c *Client) inAlias(chart string) (place, error) {
 	if entry, ok := aliasNamed(aliases, prefix); ok {
 		return c.inRepository(entry, name)
 	}
-	return place{}, fmt.Errorf("%w, and Helm has %w %q; run `helm repo add %[3]s URL`", missing, ErrNoRepository, prefix)
+	return place{}, fmt.Errorf("%w, and Helm has %w %q; run `helm repo add %[3]s URL`",
+		missing, ErrNoRepository, prefix)
 }
 
 func unknownScheme(address string) error {

@@ -75,7 +75,8 @@ func put(t *testing.T, reference string, content remote.Taggable) {
 func TestChartUnderAnotherNameAndTag(t *testing.T) {
 	app := testserver.NewChart(t, "app", "1.0.0", nil)
 	server := registry(t, app)
-	put(t, server.Host+"/m/app-chart:1.0.0-patched", must(remote.Get(must(name.ParseReference(server.Host+"/m/app:1.0.0")))))
+	original := must(remote.Get(must(name.ParseReference(server.Host + "/m/app:1.0.0"))))
+	put(t, server.Host+"/m/app-chart:1.0.0-patched", original)
 	put(t, server.Host+"/m/foreign:1.0.0-patched", foreignChart(app, "app-1.0.0.tgz"))
 	for _, repository := range []string{"app-chart", "foreign"} {
 		found := wantLoad(t, client(), source.Ref{Chart: repository, Repo: server.OCI("m"), Devel: true}, app)
@@ -109,13 +110,17 @@ func TestPasswordInAMalformedAddressIsNotShown(t *testing.T) {
 	host := testserver.New(t, http.NotFoundHandler()).Host
 	user, port, _ := strings.Cut(host, ":")
 	starts := []string{
-		"http://", "HTTP://", "oci://", "git+http://", "file://", "htp://", "http:/", "http:///", "http//", " http://", "",
+		"http://", "HTTP://", "oci://", "git+http://", "file://", "htp://",
+		"http:/", "http:///", "http//", " http://", "",
 	}
-	passwords := []string{"secret/secret", "secret secret", "secret%zz", port + "/secret", port + "?secret", port + "#secret"}
+	passwords := []string{
+		"secret/secret", "secret secret", "secret%zz", port + "/secret", port + "?secret", port + "#secret",
+	}
 	for _, start := range starts {
 		for _, password := range passwords {
 			address := fmt.Sprintf("%s%s:%s@%s", start, user, password, host)
-			for _, ref := range []source.Ref{{Chart: address}, {Chart: address + "/a.tgz"}, {Chart: "a", Repo: address}} {
+			refs := []source.Ref{{Chart: address}, {Chart: address + "/a.tgz"}, {Chart: "a", Repo: address}}
+			for _, ref := range refs {
 				_, err := client().Load(t.Context(), ref)
 				wantError(t, err, nil, "")
 				equal(t, "host", strings.Contains(source.Options{}.Host(ref), "secret"), false)

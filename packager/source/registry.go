@@ -32,7 +32,8 @@ func (c *Client) inRegistry(address string) (place, error) {
 	name, tag, _ := strings.Cut(tagged, ":")
 	switch {
 	case digest != "":
-		return place{single: func(ctx context.Context) (Listing, error) { return r.pinned(ctx, name, tag, digest) }}, nil
+		find := func(ctx context.Context) (Listing, error) { return r.pinned(ctx, name, tag, digest) }
+		return place{single: find}, nil
 	case tag != "":
 		return place{single: func(ctx context.Context) (Listing, error) { return r.chart(ctx, name, tag) }}, nil
 	}

@@ -59,7 +59,8 @@ func wantLoad(t *testing.T, c *source.Client, ref source.Ref, want testserver.Ch
 	if err != nil {
 		t.Fatalf("%+v: %v", ref, err)
 	}
-	equal(t, fmt.Sprintf("%+v", ref), []string{got.Name, got.Version, got.Digest}, []string{want.Name, want.Version, want.Digest()})
+	equal(t, fmt.Sprintf("%+v", ref), []string{got.Name, got.Version, got.Digest},
+		[]string{want.Name, want.Version, want.Digest()})
 	return got
 }
 
@@ -80,11 +81,16 @@ func folder(t *testing.T, site fstest.MapFS) string {
 	return dir
 }
 
+func repositoryConfig(t *testing.T, text string) string {
+	return filepath.Join(folder(t, fstest.MapFS{"r.yaml": {Data: []byte(text)}}), "r.yaml")
+}
+
 func registry(t *testing.T, charts ...testserver.Chart) *testserver.Server {
 	server := testserver.Registry(t)
 	store := must(client().Registries().Destination(server.OCI("m")))
 	for _, c := range charts {
-		artifact := must(oci.NewArtifact(oci.ChartContent{Metadata: &chart.Metadata{Name: c.Name, Version: c.Version}, Archive: c.Data}))
+		metadata := &chart.Metadata{Name: c.Name, Version: c.Version}
+		artifact := must(oci.NewArtifact(oci.ChartContent{Metadata: metadata, Archive: c.Data}))
 		must(store.Push(t.Context(), oci.PushOptions{}, artifact))
 	}
 	server.Forget()
@@ -94,7 +100,7 @@ func registry(t *testing.T, charts ...testserver.Chart) *testserver.Server {
 func TestVersions(t *testing.T) {
 	var charts []testserver.Chart
 	digests := map[string]string{}
-	for _, version := range []string{"1.2", "1.2.3+up9", "1.2.3+up10", "v1.3.0", "1.10.0", "2.0.0-rc.1", "0.9.0", "0.9.1"} {
+	for version := range strings.FieldsSeq("1.2 1.2.3+up9 1.2.3+up10 v1.3.0 1.10.0 2.0.0-rc.1 0.9.0 0.9.1") {
 		charts = append(charts, testserver.NewChart(t, "app", version, nil))
 		digests[version] = charts[len(charts)-1].Digest()
 	}
@@ -121,7 +127,8 @@ func TestVersions(t *testing.T) {
 			{">=1.0.0-0", false, 2, "2.0.0-rc.1 1.10.0"},
 		} {
 			var got []string
-			for _, found := range must(c.Resolve(t.Context(), source.Ref{Chart: "app", Repo: repo, Version: test.version, Devel: test.devel}, test.limit)) {
+			ref := source.Ref{Chart: "app", Repo: repo, Version: test.version, Devel: test.devel}
+			for _, found := range must(c.Resolve(t.Context(), ref, test.limit)) {
 				got = append(got, found.Version)
 				equal(t, "digest of "+found.Version, found.Digest, digests[found.Version])
 			}
@@ -139,7 +146,7 @@ func TestEveryKindOfSource(t *testing.T) {
 	old, app := testserver.NewChart(t, "app", "0.9.0", nil), testserver.NewChart(t, "app", "1.0.0+up1", nil)
 	web, images, dir := testserver.Repository(t, old, app), registry(t, old, app), folder(t, testserver.Site(old, app))
 	viaRegistry := serve(t, editIndex(testserver.Site(app), app.File(), images.OCI("m/app:1.0.0_up1")))
-	config := filepath.Join(folder(t, fstest.MapFS{"r.yaml": {Data: []byte("\ufeffrepositories:\r\n- name: up\r\n  url: " + web.URL)}}), "r.yaml")
+	config := repositoryConfig(t, "\ufeffrepositories:\r\n- name: up\r\n  url: "+web.URL)
 	c := client(func(o *source.Options) { o.RepositoryConfig = config })
 
 	_, manifest, _ := strings.Cut(wantLoad(t, c, source.Ref{Chart: images.OCI("m/app")}, app).Manifest, "@")
@@ -170,7 +177,8 @@ func TestFolderOfCharts(t *testing.T) {
 	dir := folder(t, site)
 	found := must(client().Load(t.Context(), source.Ref{Chart: "app", Repo: dir}))
 	equal(t, "version", found.Version, "1.1.0")
-	equal(t, "digest", found.Digest, must(client().Load(t.Context(), source.Ref{Chart: filepath.Join(dir, "any-name")})).Digest)
+	direct := must(client().Load(t.Context(), source.Ref{Chart: filepath.Join(dir, "any-name")}))
+	equal(t, "digest", found.Digest, direct.Digest)
 	_, err := client().Load(t.Context(), source.Ref{Chart: "bad", Repo: dir})
 	wantError(t, err, nil, "bad-2.0.0.tgz")
 }
@@ -178,7 +186,8 @@ func TestFolderOfCharts(t *testing.T) {
 func TestRepositoryAddresses(t *testing.T) {
 	app := testserver.NewChart(t, "app", "1.0.0", nil)
 	for _, address := range []string{app.File(), "./" + app.File(), "../a/" + app.File(), "/a/" + app.File()} {
-		server := testserver.New(t, http.StripPrefix("/a", http.FileServerFS(editIndex(testserver.Site(app), app.File(), address))))
+		site := editIndex(testserver.Site(app), app.File(), address)
+		server := testserver.New(t, http.StripPrefix("/a", http.FileServerFS(site)))
 		c := client()
 		wantLoad(t, c, source.Ref{Chart: "app", Repo: server.URL + "/a"}, app)
 		wantLoad(t, c, source.Ref{Chart: "app", Repo: server.URL + "/a/"}, app)
@@ -189,7 +198,8 @@ func TestRepositoryAddresses(t *testing.T) {
 			next.ServeHTTP(w, r)
 		})
 		for _, suffix := range []string{"/a?token=secret", "/a/?token=secret"} {
-			equal(t, "location", wantLoad(t, c, source.Ref{Chart: "app", Repo: server.URL + suffix}, app).Location, server.URL+"/a/"+app.File())
+			found := wantLoad(t, c, source.Ref{Chart: "app", Repo: server.URL + suffix}, app)
+			equal(t, "location", found.Location, server.URL+"/a/"+app.File())
 		}
 	}
 }
@@ -217,11 +227,11 @@ func TestAwkwardServers(t *testing.T) {
 	for name, fault := range map[string]testserver.Fault{
 		"cut-off index":   testserver.First(2, testserver.CutOff),
 		"cut-off archive": testserver.On("tgz", testserver.First(2, testserver.CutOff)),
-		"archive labelled as encoded": testserver.On("tgz", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		"labelled as gzip": testserver.On("tgz", func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			w.Header().Set("Content-Encoding", "gzip")
 			next.ServeHTTP(w, r)
 		}),
-		"flow style without a digest": testserver.On("index", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		"flow style": testserver.On("index", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			fmt.Fprintf(w, "entries: {app: [{version: 1.0.0, urls: [%s]}]}", app.File())
 		}),
 	} {
@@ -234,7 +244,8 @@ func TestAwkwardServers(t *testing.T) {
 }
 
 func TestDigestMismatch(t *testing.T) {
-	listed, served := testserver.NewChart(t, "app", "1.0.0", nil), testserver.NewChart(t, "app", "1.0.0", map[string]string{"x": "y"})
+	listed := testserver.NewChart(t, "app", "1.0.0", nil)
+	served := testserver.NewChart(t, "app", "1.0.0", map[string]string{"x": "y"})
 	site := testserver.Site(listed)
 	site[listed.File()].Data = served.Data
 	ref := source.Ref{Chart: "app", Repo: serve(t, site).URL, Version: "1.0.0"}
@@ -257,21 +268,25 @@ func TestLoginsStayHome(t *testing.T) {
 	redirect := testserver.On("tgz", func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		http.Redirect(w, r, elsewhere.URL+r.URL.Path, http.StatusFound)
 	})
-	for _, address := range []string{app.File(), elsewhere.URL + "/" + app.File(), "//" + elsewhere.Host + "/" + app.File()} {
+	for _, base := range []string{"", elsewhere.URL + "/", "//" + elsewhere.Host + "/"} {
+		address := base + app.File()
 		files := http.FileServerFS(editIndex(testserver.Site(app), app.File(), address))
-		home := testserver.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { redirect(w, r, files) }))
+		home := testserver.New(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			redirect(w, r, files)
+		}))
 		home.Inject(testserver.BasicAuth("me", "secret"))
 		config := fmt.Sprintf("repositories: [{name: up, url: %q, username: me, password: secret}]", home.URL)
 
 		_, err := client().Load(t.Context(), source.Ref{Chart: "app", Repo: home.URL + "?token=secret"})
 		wantError(t, err, oci.ErrNoLogin, "helm repo add")
+		withSecrets := "http://me:secret@" + home.Host + "?token=secret"
 		for _, archive := range []*source.Download{
-			wantLoad(t, client(), source.Ref{Chart: "app", Repo: "http://me:secret@" + home.Host + "?token=secret"}, app),
+			wantLoad(t, client(), source.Ref{Chart: "app", Repo: withSecrets}, app),
 			wantLoad(t, client(func(o *source.Options) {
 				o.Logins = map[string]oci.Login{home.Host: {Username: "me", Password: "secret"}}
 			}), source.Ref{Chart: "app", Repo: home.URL}, app),
 			wantLoad(t, client(func(o *source.Options) {
-				o.RepositoryConfig = filepath.Join(folder(t, fstest.MapFS{"r.yaml": {Data: []byte(config)}}), "r.yaml")
+				o.RepositoryConfig = repositoryConfig(t, config)
 			}), source.Ref{Chart: "up/app"}, app),
 		} {
 			equal(t, "the location shows a secret", strings.Contains(archive.Location, "secret"), false)
@@ -285,6 +300,8 @@ func TestErrors(t *testing.T) {
 	site["page/index.yaml"] = &fstest.MapFile{Data: []byte("<html>\n<p>Welcome</p>\n</html>")}
 	web, images, dir := serve(t, site), registry(t, app), folder(t, site)
 	secret := "http://me:secret@" + web.Host
+	mislisted := serve(t, editIndex(testserver.Site(app), `"1.0.0"`, "2.0.0"))
+	listsAFile := serve(t, editIndex(testserver.Site(app), app.File(), "file://"+dir+"/"+app.File()))
 	for want, ref := range map[string]source.Ref{
 		"did you mean app-operator?":                    {Chart: "app", Repo: secret},
 		"it has app-operator, beta":                     {Chart: "zzz", Repo: dir},
@@ -303,8 +320,8 @@ func TestErrors(t *testing.T) {
 		"is version 1.0.0, not 2.0.0":                   {Chart: filepath.Join(dir, app.File()), Version: "2.0.0"},
 		"64 hexadecimal digits":                         {Chart: "app", Repo: dir, Digest: "abc"},
 		"index.yaml: ":                                  {Chart: filepath.Join(dir, "index.yaml")},
-		`listed as "app-operator" "2.0.0" but holds "a`: {Chart: app.Name, Repo: serve(t, editIndex(testserver.Site(app), `"1.0.0"`, "2.0.0")).URL},
-		"without an https://":                           {Chart: app.Name, Repo: serve(t, editIndex(testserver.Site(app), app.File(), "file://"+dir+"/"+app.File())).URL},
+		`listed as "app-operator" "2.0.0" but holds "a`: {Chart: app.Name, Repo: mislisted.URL},
+		"without an https://":                           {Chart: app.Name, Repo: listsAFile.URL},
 	} {
 		_, err := client().Load(t.Context(), ref)
 		wantError(t, err, nil, want)

@@ -8,11 +8,11 @@ import (
 
 func TestParse(t *testing.T) {
 	for address, want := range map[string]struct{ url, path string }{
-		"git+https://git.example.com/team/app.git//deploy/chart/": {"https://git.example.com/team/app.git", "deploy/chart"},
-		"git+https://me:secret@git.example.com/app":               {"https://git.example.com/app", "."},
-		"git+ssh://git:secret@git.example.com:22/app//chart":      {"ssh://git@git.example.com:22/app", "chart"},
-		"git+git@git.example.com:team/app.git//./chart":           {"git@git.example.com:team/app.git", "chart"},
-		"git+file:///srv/app//chart":                              {"file:///srv/app", "chart"},
+		"git+https://git.example.com/app.git//deploy/chart/": {"https://git.example.com/app.git", "deploy/chart"},
+		"git+https://me:secret@git.example.com/app":          {"https://git.example.com/app", "."},
+		"git+ssh://git:secret@git.example.com:22/app//chart": {"ssh://git@git.example.com:22/app", "chart"},
+		"git+git@git.example.com:team/app.git//./chart":      {"git@git.example.com:team/app.git", "chart"},
+		"git+file:///srv/app//chart":                         {"file:///srv/app", "chart"},
 	} {
 		remote, err := Parse(address)
 		if err != nil || remote.url != want.url || remote.Path != want.path {
