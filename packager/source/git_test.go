@@ -98,6 +98,7 @@ func TestGitTagsAreTheVersions(t *testing.T) {
 }
 
 func TestGitChartHasItsDependenciesAndItsBytes(t *testing.T) {
+	t.Setenv("GIT_DEFAULT_HASH", "sha256")
 	repo := newGitRepo(t)
 	cache := testserver.Repository(t, testserver.NewChart(t, "cache", "1.1.0", nil))
 	repo.write("deploy/chart/Chart.yaml", appMetadata+fmt.Sprintf(`dependencies:

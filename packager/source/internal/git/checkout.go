@@ -35,7 +35,7 @@ type Checkout struct {
 
 // Checkout fetches a tag's commit, without its history. The caller removes the checkout.
 func (r *Remote) Checkout(ctx context.Context, tag Tag) (*Checkout, error) {
-	w, err := r.newWorkspace(ctx)
+	w, err := r.newWorkspace(ctx, tag.hash())
 	if err != nil {
 		return nil, err
 	}
@@ -107,8 +107,8 @@ func (w *workspace) checkSize(ctx context.Context, commit string) error {
 	return lines.Err()
 }
 
-// Confine refuses a folder from which links lead out of the checkout, at any
-// remove. It refuses one with a submodule too, whose files would be missing.
+// Confine refuses a folder from which a link leads out of the checkout, even by
+// way of other links. It refuses one with a submodule too, whose files would be missing.
 func (c *Checkout) Confine(dir string) error { return c.confine(dir, map[string]bool{}) }
 
 func (c *Checkout) confine(path string, seen map[string]bool) error {

@@ -52,13 +52,14 @@ type workspace struct {
 	dir    string
 }
 
-func (r *Remote) newWorkspace(ctx context.Context) (*workspace, error) {
+// newWorkspace takes the kind of hash that the remote uses, "sha1" or "sha256". Listing tags works with either.
+func (r *Remote) newWorkspace(ctx context.Context, hash string) (*workspace, error) {
 	dir, err := os.MkdirTemp("", "crdsplit-git-")
 	if err != nil {
 		return nil, err
 	}
 	w := &workspace{remote: r, dir: dir}
-	err = w.run(ctx, io.Discard, "init", "--quiet", "--bare", "--template=")
+	err = w.run(ctx, io.Discard, "init", "--quiet", "--bare", "--template=", "--object-format="+hash)
 	if err == nil {
 		err = atomicfile.Write(filepath.Join(w.gitDir(), "info", "attributes"), []byte(plainFiles))
 	}

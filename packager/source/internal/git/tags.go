@@ -2,6 +2,8 @@ package git
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"strings"
 )
@@ -11,9 +13,16 @@ const tagPrefix = "refs/tags/"
 // Tag is a tag's name and the commit that it led to when it was listed.
 type Tag struct{ Name, Commit string }
 
+func (t Tag) hash() string {
+	if len(t.Commit) == hex.EncodedLen(sha256.Size) {
+		return "sha256"
+	}
+	return "sha1"
+}
+
 // Tags lists the repository's tags, in the order of their names, and fetches nothing.
 func (r *Remote) Tags(ctx context.Context) ([]Tag, error) {
-	w, err := r.newWorkspace(ctx)
+	w, err := r.newWorkspace(ctx, "sha1")
 	if err != nil {
 		return nil, err
 	}
