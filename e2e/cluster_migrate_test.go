@@ -192,6 +192,10 @@ func TestMigrateRefusals(t *testing.T) {
 	s.wantRefusal("no usable Helm", s.migrate("--helm", "./no-such-helm")...)
 	s.wantRefusal("a right is missing", s.migrate("--kube-context", tenant)...)
 	s.wantRefusal("no such release: app in namespace default", s.migrate("-n", "default")...)
+	other := s.nextVersion(func(dir string) { check(t, os.Remove(filepath.Join(dir, "templates", "deployment.yaml"))) })
+	s.run("tar", "-xzf", other.original)
+	impostor := s.publishFolder(gitOperator, "git-operator")
+	s.wantRefusal("would delete Deployment", impostor.migrate()...)
 
 	s.wantExit(2, "crdsplit", s.migrate("--yes=false")...)
 	plan := s.run("crdsplit", s.migrate("--dry-run")...)

@@ -53,6 +53,8 @@ func TestProtectCausesNoConflict(t *testing.T) {
 		}
 		// The new revision is upstream's again, so only the lock stops this.
 		s.refused("failed to delete", "uninstall app")
+		s.protect()
+		s.must("uninstall app")
 	})
 }
 

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,21 +27,24 @@ func (p *Plan) rehearseAdoption(ctx context.Context, move *Move) error {
 
 	call := &helmCall{
 		name: move.Companion, namespace: move.Namespace, driver: move.release.Driver,
-		archive: move.companionArchive, values: p.companionValues(move), flags: p.helm.adoptionFlags(),
+		archive: move.companionArchive, values: move.companionValues(), flags: p.helm.adoptionFlags(),
 	}
 	// The companion refuses some copies outright, so those that are known to be another's stay out at once.
 	unwanted := slices.DeleteFunc(slices.Sorted(maps.Keys(move.copies)), move.wants)
 	move.leaveOut(call.values, unwanted)
-	rendered, err := p.renderCompanion(ctx, move, *call)
+	rendered, refusal, err := p.renderInsisting(ctx, move, call)
 	if err != nil {
 		return err
 	}
 	if extra := slices.DeleteFunc(slices.Sorted(maps.Keys(rendered)), move.wants); len(extra) > 0 {
-		unwanted = append(unwanted, extra...)
-		if inseparable := move.leaveOut(call.values, unwanted); len(inseparable) > 0 {
+		if inseparable := move.leaveOut(call.values, append(unwanted, extra...)); len(inseparable) > 0 {
 			return fmt.Errorf("%w: a companion of chart format 1 cannot leave out %s alone; "+
 				"publish %s %s again with this release of crdsplit",
 				ErrUnfit, cluster.Some(inseparable), move.Chart, move.Version)
+		}
+		rendered, refusal, err = p.renderInsisting(ctx, move, call)
+		if err != nil {
+			return err
 		}
 	}
 
@@ -53,7 +57,14 @@ func (p *Plan) rehearseAdoption(ctx context.Context, move *Move) error {
 		return nil
 	}
 	move.adoption = call
-	return p.compareSpecs(ctx, move, rendered)
+	if err := p.compareSpecs(ctx, move, rendered); err != nil {
+		return err
+	}
+	// The companion's refusal is set aside only for changes that the plan shows and has checked.
+	if move.Changes == nil {
+		return refusal
+	}
+	return nil
 }
 
 // requireNothing gives up the adoption of CRDs that the release no longer delivers, and refuses that of others.
@@ -88,28 +99,22 @@ func (m *Move) held() []string {
 }
 
 // companionValues returns values with which the companion renders the CRDs as the release does.
-func (p *Plan) companionValues(move *Move) map[string]any {
+func (m *Move) companionValues() map[string]any {
 	values := map[string]any{}
-	switches, _ := move.values[move.parent.Companion].(map[string]any)
+	switches, _ := m.values[m.parent.Companion].(map[string]any)
 	for _, key := range []string{"annotations", "labels"} {
 		if switches[key] != nil {
 			values[key] = switches[key]
 		}
 	}
-	if move.installed != nil && move.installed.Current() != nil {
-		maps.Copy(values, move.installed.Current().Values)
+	if m.installed != nil && m.installed.Current() != nil {
+		maps.Copy(values, m.installed.Current().Values)
 	}
 
 	upstream := map[string]any{}
-	maps.Copy(upstream, move.values)
-	delete(upstream, move.parent.Companion)
-	values["parent"] = map[string]any{"releaseName": move.Name, "namespace": move.Namespace, "values": upstream}
-
-	for _, name := range move.Adopt {
-		if ca := spec.CA(p.live[name]); move.parent.HasCABundle && len(ca) > 0 {
-			values["caBundle"] = ca // JSON writes bytes in base64, as the value must be.
-		}
-	}
+	maps.Copy(upstream, m.values)
+	delete(upstream, m.parent.Companion)
+	values["parent"] = map[string]any{"releaseName": m.Name, "namespace": m.Namespace, "values": upstream}
 	return values
 }
 
@@ -148,16 +153,50 @@ func groupKey(crdName string) string {
 	return strings.ReplaceAll(group, ".", "-")
 }
 
-// renderCompanion returns the companion's CRDs as JSON, by name. The companion's own refusal to narrow a
-// CRD is set aside, because the plan shows each change and checks it against the cluster's objects.
-func (p *Plan) renderCompanion(ctx context.Context, move *Move, call helmCall) (map[string][]byte, error) {
-	call.values = maps.Clone(call.values)
-	if move.parent.HasExclude {
-		call.values["overwrite"] = true
+// renderInsisting renders the companion, and gives the call what the companion asks for: the live CA if
+// upstream would generate one, and overwrite if it refuses to narrow a CRD. It also returns that refusal.
+func (p *Plan) renderInsisting(
+	ctx context.Context, move *Move, call *helmCall,
+) (rendered map[string][]byte, refusal, err error) {
+	delete(call.values, "overwrite")
+	rendered, err = p.renderCompanion(ctx, move, *call)
+
+	// The second wording is that of chart format 1.
+	if ca := p.liveCA(move); ca != nil && mentions(err, "[crdsplit:random]", "upstream generates part of the CRD") {
+		call.values["caBundle"] = base64.StdEncoding.EncodeToString(ca)
+		rendered, err = p.renderCompanion(ctx, move, *call)
 	}
+	if mentions(err, "[crdsplit:adoption]") {
+		refusal = err
+		call.values["overwrite"] = true
+		rendered, err = p.renderCompanion(ctx, move, *call)
+	}
+	return rendered, refusal, err
+}
+
+// mentions reports whether an error's message holds any of the phrases, by which alone Helm passes on why
+// a chart has refused to render.
+func mentions(err error, phrases ...string) bool {
+	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool {
+		return strings.Contains(err.Error(), phrase)
+	})
+}
+
+// liveCA returns the CA of the conversion webhooks of the CRDs to adopt, or nil.
+func (p *Plan) liveCA(move *Move) []byte {
+	for _, name := range move.Adopt {
+		if ca := spec.CA(p.live[name]); len(ca) > 0 {
+			return ca
+		}
+	}
+	return nil
+}
+
+// renderCompanion returns the companion's CRDs as JSON, by name.
+func (p *Plan) renderCompanion(ctx context.Context, move *Move, call helmCall) (map[string][]byte, error) {
 	record, err := p.helm.rehearse(ctx, "install", call)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnfit, err)
+		return nil, fmt.Errorf("%w with %s: %w", ErrUnfit, move.parent.Companion, err)
 	}
 	crds, err := release.CRDsIn(record.Manifest, release.InManifest)
 	rendered := map[string][]byte{}

@@ -57,9 +57,6 @@ func (p *Plan) compareSpecs(ctx context.Context, move *Move, rendered map[string
 	}
 	report.Old, report.New = "the cluster", move.parent.Companion+" "+move.parent.Version
 	move.Changes = &Changes{CRDs: names, Report: report}
-	if move.parent.HasExclude && report.Count(compat.Breaking) > 0 {
-		move.adoption.values["overwrite"] = true
-	}
 	move.Changes.Check, err = check.Run(ctx, p.client, spec.Set(after...), check.Options{Progress: p.client.Progress})
 	return err
 }

@@ -37,6 +37,8 @@ var (
 	ErrBusy = errors.New("the release is not at rest")
 	// ErrUnfit means that the companion cannot take a CRD over as it is.
 	ErrUnfit = errors.New("the companion cannot adopt the CRDs")
+	// ErrDestructive means that the mirror's chart lacks an object that the release has.
+	ErrDestructive = errors.New("the upgrade to the mirror's chart would delete")
 	// ErrAffected means that an adoption would change a CRD in a way that harms objects in the cluster.
 	ErrAffected = errors.New("the adoption would affect this cluster")
 )
@@ -81,16 +83,11 @@ type Plan struct {
 // NewPlan works out a migration, rehearses it, and checks that the user may write it. It writes nothing.
 // With an error that wraps [ErrAffected] it also returns the plan, which says what is affected.
 func NewPlan(ctx context.Context, client *cluster.Client, opts Options) (*Plan, error) {
-	plan := &Plan{Moves: []*Move{}, opts: opts, client: client}
-	var err error
-	plan.inventory, err = survey(ctx, client, opts.Release)
+	inventory, releases, err := release.Survey(ctx, client, opts.Release)
 	if err != nil {
 		return nil, err
 	}
-	releases, err := plan.inventory.Select(client, opts.Release)
-	if err != nil {
-		return nil, err
-	}
+	plan := &Plan{Moves: []*Move{}, opts: opts, client: client, inventory: inventory}
 	plan.helm, err = findHelm(ctx, client, cmp.Or(opts.Helm, "helm"))
 	if err != nil {
 		return nil, err
@@ -113,16 +110,6 @@ func NewPlan(ctx context.Context, client *cluster.Client, opts Options) (*Plan, 
 	return plan, plan.affected()
 }
 
-// survey reads all namespaces, because a release in any of them may share a CRD. For a user who may not
-// do that, it reads the one that they chose.
-func survey(ctx context.Context, client *cluster.Client, name string) (*release.Inventory, error) {
-	inventory, err := release.Survey(ctx, client, "")
-	if errors.Is(err, cluster.ErrDenied) && (name != "" || client.Scope != "") {
-		return release.Survey(ctx, client, client.Namespace)
-	}
-	return inventory, err
-}
-
 // findMoves makes a move for each release that brought CRDs. One error names all that the mirror lacks.
 func (p *Plan) findMoves(ctx context.Context, releases []*release.Release) error {
 	for _, r := range releases {
@@ -141,14 +128,15 @@ func (p *Plan) findMoves(ctx context.Context, releases []*release.Release) error
 	)
 	err := p.eachMove(ctx, "Fetching charts", func(ctx context.Context, move *Move) error {
 		err := p.fetchCharts(ctx, move)
+		if pair.IsNeedless(move.release, err) {
+			return nil
+		}
 		if !errors.Is(err, ErrNotMirrored) {
 			return err
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if len(move.release.CRDs) > 0 {
-			lacking = append(lacking, fmt.Sprintf("%s %s (release %s)", move.Chart, move.Version, move.release))
-		}
+		lacking = append(lacking, fmt.Sprintf("%s %s (release %s)", move.Chart, move.Version, move.release))
 		return nil
 	})
 	if err != nil {

@@ -65,7 +65,7 @@ type Unfinished struct {
 	revision *release.Revision
 }
 
-// newMove returns nil for a release that has no CRDs to move, or that is itself a companion.
+// newMove returns nil for a release that is uninstalled, is itself a companion, or has no known chart.
 func newMove(r *release.Release) (*Move, error) {
 	move := &Move{
 		Namespace: r.Target(), Name: r.Name, Tool: r.Tool, Companion: helmcmd.CompanionRelease(r.Name), release: r,
@@ -80,7 +80,7 @@ func newMove(r *release.Release) (*Move, error) {
 	}
 
 	current := r.Current()
-	if !r.MayHaveCRDs() || current.Chart.CompanionOf() != "" || r.Latest().Status == release.Uninstalled {
+	if current.Chart.CompanionOf() != "" || r.Latest().Status == release.Uninstalled {
 		return nil, nil
 	}
 	move.Chart, move.Version, move.values = current.Chart.Name, current.Chart.Version, current.Values

@@ -26,12 +26,12 @@ import (
 var neededSetting = regexp.MustCompile(`(?:--set|, or set) '?([^\s=']+=(?:true|false|null))`)
 
 // settingsAskedFor returns the settings, as KEY=VALUE, that a failed render of the parent names.
-func settingsAskedFor(failure string) []string {
-	if !strings.Contains(failure, "[crdsplit:conditions]") && !strings.Contains(failure, "Helm cannot express") {
+func settingsAskedFor(failure error) []string {
+	if !mentions(failure, "[crdsplit:conditions]", "Helm cannot express") {
 		return nil
 	}
 	var settings []string
-	for _, match := range neededSetting.FindAllStringSubmatch(failure, -1) {
+	for _, match := range neededSetting.FindAllStringSubmatch(failure.Error(), -1) {
 		settings = append(settings, match[1])
 	}
 	return settings
@@ -91,7 +91,7 @@ func (p *Plan) rehearseParent(
 			return &rehearsal{call, settings, record}, err
 		}
 		isSet := func(setting string) bool { return slices.Contains(settings, setting) }
-		more := slices.DeleteFunc(settingsAskedFor(failure.Error()), isSet)
+		more := slices.DeleteFunc(settingsAskedFor(failure), isSet)
 		if len(more) == 0 {
 			return nil, failure
 		}
@@ -113,7 +113,15 @@ func (p *Plan) rehearseSwitch(ctx context.Context, move *Move) error {
 	if err != nil {
 		return err
 	}
-	best, err := p.rehearseParent(ctx, move, "upgrade", move.switchedValues(), "--reset-values")
+	settings, err := p.furtherSettings(ctx, move)
+	if err != nil {
+		return err
+	}
+	values, err := withSettings(move.switchedValues(), settings...)
+	if err != nil {
+		return err
+	}
+	best, err := p.rehearseParent(ctx, move, "upgrade", values, "--reset-values")
 	if err != nil {
 		return err
 	}
@@ -125,18 +133,51 @@ func (p *Plan) rehearseSwitch(ctx context.Context, move *Move) error {
 
 	// A release that was upgraded with --reuse-values still runs on the defaults of an older chart.
 	if len(move.Objects) > 0 && move.release.Current().Number > 1 {
-		if reusing, err := p.rehearseParent(ctx, move, "upgrade", nil, "--reuse-values"); err == nil {
-			objects, err := release.ObjectsIn(reusing.record.Manifest)
-			if changed := differences(before, objects); err == nil && len(changed) < len(move.Objects) {
-				best, after, move.Objects = reusing, objects, changed
-			}
+		reusing, objects, err := p.rehearseReusing(ctx, move, settings)
+		if changed := differences(before, objects); err == nil && len(changed) < len(move.Objects) {
+			best, after, move.Objects = reusing, objects, changed
 		}
+	}
+	if doomed := slices.DeleteFunc(missingFrom(after, before), isTransient); len(doomed) > 0 {
+		return fmt.Errorf("%w %s; check that the mirror has the chart that the release runs, and if a plain "+
+			"helm upgrade deletes it too, run that first", ErrDestructive, doomed[0])
 	}
 	if err := p.requireSteadyCA(ctx, move); err != nil {
 		return err
 	}
 	move.switchOff = &best.call
 	return p.requireRightsFor(ctx, move.Namespace, after)
+}
+
+func (p *Plan) rehearseReusing(ctx context.Context, move *Move, settings []string) (*rehearsal, []release.Object, error) {
+	values, err := withSettings(nil, settings...)
+	if err != nil {
+		return nil, nil, err
+	}
+	reusing, err := p.rehearseParent(ctx, move, "upgrade", values, "--reuse-values")
+	if err != nil {
+		return nil, nil, err
+	}
+	objects, err := release.ObjectsIn(reusing.record.Manifest)
+	return reusing, objects, err
+}
+
+// furtherSettings returns what a parent needs for all its crds/ folders to be off, if the switch is not
+// enough. Only an install asks for them, but with them the release's values also serve to install it again.
+func (p *Plan) furtherSettings(ctx context.Context, move *Move) ([]string, error) {
+	values, err := withSettings(move.switchedValues(), move.parent.Companion+".enabled=false")
+	if err != nil {
+		return nil, err
+	}
+	remaining, err := move.parent.FolderCRDs(values)
+	if err != nil || len(remaining) == 0 {
+		return nil, err
+	}
+	install, err := p.rehearseParent(ctx, move, "install", values, "--take-ownership")
+	if err != nil {
+		return nil, err
+	}
+	return install.settings, nil
 }
 
 // differences describes how the objects of two manifests differ.
@@ -154,14 +195,23 @@ func differences(before, after []release.Object) []string {
 			changes = append(changes, "changes "+object.String())
 		}
 	}
-	for _, object := range after {
-		delete(old, object.String())
-	}
-	for _, name := range slices.Sorted(maps.Keys(old)) {
-		changes = append(changes, "deletes "+name)
+	for _, object := range missingFrom(after, before) {
+		changes = append(changes, "deletes "+object.String())
 	}
 	return changes
 }
+
+// missingFrom returns those of objects that a manifest lacks.
+func missingFrom(manifest, objects []release.Object) []release.Object {
+	present := map[string]bool{}
+	for _, object := range manifest {
+		present[object.String()] = true
+	}
+	return slices.DeleteFunc(slices.Clone(objects), func(object release.Object) bool { return present[object.String()] })
+}
+
+// isTransient reports whether an object is of a kind that charts name anew at each revision.
+func isTransient(object release.Object) bool { return object.Kind == "Job" || object.Kind == "Pod" }
 
 // requireSteadyCA refuses a chart that makes a new CA for its conversion webhook at each upgrade. Only the
 // release itself could write that into the CRD, so every upgrade would break the webhook, the switch too.

@@ -3,8 +3,6 @@ package protect
 import (
 	"context"
 	"encoding/json"
-	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,15 +10,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/crdsplit/crdsplit/cluster"
-	"github.com/crdsplit/crdsplit/cluster/release"
+	"github.com/crdsplit/crdsplit/internal/keep"
 )
-
-// syncOptionsAnnotation holds Argo CD's options for one object, with commas between them.
-const syncOptionsAnnotation = "argocd.argoproj.io/sync-options"
-
-// largeCRD is the size of a CRD's spec, as JSON, from which Argo CD must apply it on the server's side.
-// A client-side apply copies the object into an annotation, and those hold 256 KiB in all.
-const largeCRD = 240 << 10
 
 // Marks says which protections a CRD's own metadata asks for.
 type Marks struct {
@@ -34,35 +25,11 @@ type Marks struct {
 
 // MarksOf reads the marks of a CRD.
 func MarksOf(crd *metav1.ObjectMeta) Marks {
-	options := splitOptions(crd.Annotations[syncOptionsAnnotation])
 	return Marks{
-		Keep:    crd.Annotations[release.KeepAnnotation] == release.KeepValue,
-		NoPrune: slices.Contains(options, "Prune=false") && slices.Contains(options, "Delete=false"),
+		Keep:    crd.Annotations[keep.PolicyAnnotation] == keep.Policy,
+		NoPrune: keep.HasOptions(crd.Annotations[keep.OptionsAnnotation]),
 		Lock:    crd.Labels[LockLabel] == "true",
 	}
-}
-
-func splitOptions(annotation string) []string {
-	var options []string
-	for option := range strings.SplitSeq(annotation, ",") {
-		if trimmed := strings.TrimSpace(option); trimmed != "" {
-			options = append(options, trimmed)
-		}
-	}
-	return options
-}
-
-// syncOptions returns an annotation's options with ours in place of any of the same names.
-func syncOptions(annotation string, isLarge bool) string {
-	wanted := []string{"Prune=false", "Delete=false"}
-	if isLarge {
-		wanted = append(wanted, "ServerSideApply=true")
-	}
-	others := slices.DeleteFunc(splitOptions(annotation), func(option string) bool {
-		name, _, _ := strings.Cut(option, "=")
-		return slices.ContainsFunc(wanted, func(ours string) bool { return strings.HasPrefix(ours, name+"=") })
-	})
-	return strings.Join(append(others, wanted...), ",")
 }
 
 // marking is how one CRD is to be marked.
@@ -78,7 +45,7 @@ type marking struct {
 func (m marking) isDone(crd *metav1.ObjectMeta) bool {
 	marks := MarksOf(crd)
 	return marks.Keep && marks.NoPrune && (marks.Lock || !m.lock) &&
-		ownsAnnotation(crd, release.KeepAnnotation) && ownsAnnotation(crd, syncOptionsAnnotation) == m.ownOptions
+		ownsAnnotation(crd, keep.PolicyAnnotation) && ownsAnnotation(crd, keep.OptionsAnnotation) == m.ownOptions
 }
 
 // apply marks the named CRD with a server-side apply, which no later write of another manager undoes
@@ -97,12 +64,12 @@ func (m marking) apply(ctx context.Context, client *cluster.Client, name string)
 	marks.SetGroupVersionKind(crd.GroupVersionKind())
 	marks.SetName(name)
 	marks.SetUID(crd.UID)
-	options := crd.Annotations[syncOptionsAnnotation]
-	annotations := map[string]string{release.KeepAnnotation: release.KeepValue}
+	options := crd.Annotations[keep.OptionsAnnotation]
+	annotations := map[string]string{keep.PolicyAnnotation: keep.Policy}
 	if !MarksOf(&crd.ObjectMeta).NoPrune {
-		annotations[syncOptionsAnnotation] = syncOptions(options, len(spec) > largeCRD)
-	} else if m.ownOptions || ownsAnnotation(&crd.ObjectMeta, syncOptionsAnnotation) {
-		annotations[syncOptionsAnnotation] = options
+		annotations[keep.OptionsAnnotation] = keep.WithOptions(options, len(spec) > keep.ApplyLimit)
+	} else if m.ownOptions || ownsAnnotation(&crd.ObjectMeta, keep.OptionsAnnotation) {
+		annotations[keep.OptionsAnnotation] = options
 	}
 	marks.SetAnnotations(annotations)
 	// An apply takes away what it applied before and now leaves out, so an earlier lock is repeated.
@@ -112,7 +79,7 @@ func (m marking) apply(ctx context.Context, client *cluster.Client, name string)
 
 	force := true
 	err = patchCRD(ctx, client, name, types.ApplyPatchType, marks.Object, &force)
-	if err == nil && !m.ownOptions && annotations[syncOptionsAnnotation] != "" {
+	if err == nil && !m.ownOptions && annotations[keep.OptionsAnnotation] != "" {
 		err = retry.RetryOnConflict(retry.DefaultRetry, func() error { return disownOptions(ctx, client, name) })
 	}
 	return cluster.Explain("protecting the CRD "+name, err)
@@ -128,7 +95,7 @@ func disownOptions(ctx context.Context, client *cluster.Client, name string) err
 	if entry == nil {
 		return nil
 	}
-	unstructured.RemoveNestedField(fields, annotationField(syncOptionsAnnotation)...)
+	unstructured.RemoveNestedField(fields, annotationField(keep.OptionsAnnotation)...)
 	data, err := json.Marshal(fields)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,10 +32,26 @@ type Inventory struct {
 	namespace string
 }
 
-// Survey reads the CRDs of the cluster, and its releases. Of Helm's it reads those of one namespace, or all
-// if that is empty.
-func Survey(ctx context.Context, client *cluster.Client, namespace string) (*Inventory, error) {
-	inventory := &Inventory{CRDs: map[string]*metav1.ObjectMeta{}, namespace: namespace}
+// Survey reads the CRDs and the releases of a cluster. It also returns the release of that name in the
+// client's namespace or, without a name, all releases in the client's scope.
+//
+// Releases in other namespaces may share or own the same CRDs, so their latest revisions are read too if
+// the user may.
+func Survey(ctx context.Context, client *cluster.Client, name string) (*Inventory, []*Release, error) {
+	focus := client.Scope
+	if name != "" {
+		focus = client.Namespace
+	}
+	inventory, err := readInventory(ctx, client, focus)
+	if err != nil {
+		return nil, nil, err
+	}
+	selected, err := inventory.selectReleases(client, name)
+	return inventory, selected, err
+}
+
+func readInventory(ctx context.Context, client *cluster.Client, focus string) (*Inventory, error) {
+	inventory := &Inventory{CRDs: map[string]*metav1.ObjectMeta{}}
 	crds, err := client.Metadata.Resource(cluster.CRDResource).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, cluster.Explain("listing CRDs", err)
@@ -45,7 +62,11 @@ func Survey(ctx context.Context, client *cluster.Client, namespace string) (*Inv
 		}
 	}
 
-	inventory.Releases, err = readStored(ctx, client, namespace, "")
+	inventory.Releases, err = readStored(ctx, client, query{focus: focus})
+	if errors.Is(err, cluster.ErrDenied) && focus != "" {
+		inventory.namespace = focus
+		inventory.Releases, err = readStored(ctx, client, query{namespace: focus})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -63,9 +84,7 @@ func Survey(ctx context.Context, client *cluster.Client, namespace string) (*Inv
 // Names returns the names of the CRDs, in order.
 func (inv *Inventory) Names() []string { return slices.Sorted(maps.Keys(inv.CRDs)) }
 
-// Select returns the release of that name in the client's namespace. Without a name it returns all releases
-// in the client's scope.
-func (inv *Inventory) Select(client *cluster.Client, name string) ([]*Release, error) {
+func (inv *Inventory) selectReleases(client *cluster.Client, name string) ([]*Release, error) {
 	var selected []*Release
 	if name == "" {
 		selected = slices.DeleteFunc(slices.Clone(inv.Releases), func(r *Release) bool {
@@ -249,7 +268,7 @@ func (r *Release) isNamedBy(crd *metav1.ObjectMeta) bool {
 // installedWith returns the release whose subchart had a CRD in its crds/ folder, or nil.
 //
 // Helm records nothing about such a CRD. But it creates them right before it stores the first revision,
-// so the release is the first one with subcharts that was installed after the CRD was created.
+// so the release is the first one that was installed after the CRD was created, if that has subcharts.
 func (inv *Inventory) installedWith(crd *metav1.ObjectMeta) *Release {
 	isHelm := func(entry metav1.ManagedFieldsEntry) bool { return strings.Contains(entry.Manager, "helm") }
 	if HelmOwner(crd).Name != "" || !slices.ContainsFunc(crd.ManagedFields, isHelm) {
@@ -258,12 +277,17 @@ func (inv *Inventory) installedWith(crd *metav1.ObjectMeta) *Release {
 	var first *Release
 	shortest := 2 * time.Minute // Helm waits up to a minute for the CRDs, and then renders the chart.
 	for _, release := range inv.Releases {
-		if len(release.Revisions) == 0 || len(release.Revisions[0].Chart.Dependencies) == 0 {
+		if len(release.Revisions) == 0 {
 			continue
 		}
-		delay := release.Revisions[0].installed.Sub(crd.CreationTimestamp.Time)
-		if delay >= 0 && delay < shortest {
+		oldest := release.Revisions[0]
+		delay := oldest.installed.Sub(crd.CreationTimestamp.Time)
+		switch {
+		case delay < 0 || delay > shortest:
+		case len(oldest.Chart.Dependencies) > 0:
 			first, shortest = release, delay
+		case delay < shortest:
+			first, shortest = nil, delay
 		}
 	}
 	return first

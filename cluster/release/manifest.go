@@ -10,13 +10,12 @@ import (
 	"sync"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/crdsplit/crdsplit/internal/keep"
 )
 
-// KeepAnnotation with the value KeepValue is the keep policy, which stops Helm from deleting an object.
-const (
-	KeepAnnotation = "helm.sh/resource-policy"
-	KeepValue      = "keep"
-)
+// KeepAnnotation is the annotation of the keep policy.
+const KeepAnnotation = keep.PolicyAnnotation
 
 const crdKind = "CustomResourceDefinition"
 
@@ -44,8 +43,8 @@ type head struct {
 
 // kept reports whether an uninstall leaves the document alone. It never looks at the items of a List.
 func (h head) kept() bool {
-	policy, _ := h.Metadata.Annotations[KeepAnnotation].(string)
-	return strings.EqualFold(strings.TrimSpace(policy), KeepValue)
+	policy, _ := h.Metadata.Annotations[keep.PolicyAnnotation].(string)
+	return strings.EqualFold(strings.TrimSpace(policy), keep.Policy)
 }
 
 // documents cuts YAML before each line that starts with "---", as Helm does. The parts add up to the text.

@@ -174,9 +174,3 @@ func NameRevisions(numbers []int) string {
 	}
 	return "revisions " + strings.Join(words, ", ")
 }
-
-// MayHaveCRDs reports whether CRDs came with the release, or may have. Only the chart itself can tell
-// whether a subchart has some in its crds/ folder.
-func (r *Release) MayHaveCRDs() bool {
-	return len(r.CRDs) > 0 || r.Latest() != nil && len(r.Current().Chart.Dependencies) > 0
-}

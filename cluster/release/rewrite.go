@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/internal/keep"
 )
 
 // KeepCRDs puts the keep policy on each CRD in a stored revision's manifest, so that an uninstall leaves
@@ -177,7 +178,7 @@ func withKeepPolicy(document []byte) ([]byte, error) {
 	if annotations == nil {
 		annotations = map[string]any{}
 	}
-	annotations[KeepAnnotation] = KeepValue
+	annotations[keep.PolicyAnnotation] = keep.Policy
 	if err := unstructured.SetNestedMap(object.Object, annotations, "metadata", "annotations"); err != nil {
 		return nil, err
 	}

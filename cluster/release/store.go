@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -57,7 +58,7 @@ func chosenDriver() (Driver, error) {
 // Get returns the Helm release of that name in the client's namespace, with at least one revision.
 // The error wraps [ErrNotFound] if there is none.
 func Get(ctx context.Context, client *cluster.Client, name string) (*Release, error) {
-	releases, err := readStored(ctx, client, client.Namespace, name)
+	releases, err := readStored(ctx, client, query{namespace: client.Namespace, name: name})
 	if err != nil {
 		return nil, err
 	}
@@ -67,19 +68,25 @@ func Get(ctx context.Context, client *cluster.Client, name string) (*Release, er
 	return releases[0], releases[0].Unreadable
 }
 
-// readStored returns the Helm releases of a namespace that have a name. An empty one of either means all.
-func readStored(ctx context.Context, client *cluster.Client, namespace, name string) ([]*Release, error) {
+// query says which of Helm's releases to read. Its zero value stands for every revision of all.
+type query struct {
+	namespace, name string
+	// focus, if set, is the only namespace whose releases are read with more than their latest revision.
+	focus string
+}
+
+func readStored(ctx context.Context, client *cluster.Client, q query) ([]*Release, error) {
 	chosen, err := chosenDriver()
 	if err != nil {
 		return nil, err
 	}
 	wanted := labels.Set{"owner": "helm"}
-	if name != "" {
-		wanted["name"] = name
+	if q.name != "" {
+		wanted["name"] = q.name
 	}
 	selector, err := labels.ValidatedSelectorFromSet(wanted)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %q is not a valid name", ErrNotFound, name)
+		return nil, fmt.Errorf("%w: %q is not a valid name", ErrNotFound, q.name)
 	}
 
 	// The chosen driver goes first, so that its release wins if both have one of the same name.
@@ -89,7 +96,7 @@ func readStored(ctx context.Context, client *cluster.Client, namespace, name str
 	}
 	var releases []*Release
 	for _, driver := range drivers {
-		objects := client.Metadata.Resource(driver.Resource()).Namespace(namespace)
+		objects := client.Metadata.Resource(driver.Resource()).Namespace(q.namespace)
 		list, err := objects.List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
 		if apierrors.IsForbidden(err) && driver != chosen {
 			continue
@@ -97,7 +104,7 @@ func readStored(ctx context.Context, client *cluster.Client, namespace, name str
 		if err != nil {
 			return nil, cluster.Explain("listing Helm's releases", err)
 		}
-		found, err := readRevisions(ctx, client, driver, list.Items)
+		found, err := readRevisions(ctx, client, driver, q.choose(list.Items))
 		if err != nil {
 			return nil, err
 		}
@@ -105,6 +112,26 @@ func readStored(ctx context.Context, client *cluster.Client, namespace, name str
 	}
 	slices.SortStableFunc(releases, compareNames)
 	return releases, nil
+}
+
+// choose returns those of Helm's Secrets or ConfigMaps that the query needs.
+func (q query) choose(objects []metav1.PartialObjectMetadata) []metav1.PartialObjectMetadata {
+	number := func(object *metav1.PartialObjectMetadata) int {
+		n, _ := strconv.Atoi(object.Labels["version"]) // Helm always sets it.
+		return n
+	}
+	latest := map[types.NamespacedName]int{}
+	for _, object := range objects {
+		latest[releaseOf(&object)] = max(latest[releaseOf(&object)], number(&object))
+	}
+	return slices.DeleteFunc(objects, func(object metav1.PartialObjectMetadata) bool {
+		isNeeded := q.focus == "" || q.focus == object.Namespace || number(&object) == latest[releaseOf(&object)]
+		return !isNeeded || !strings.HasPrefix(object.Name, "sh.helm.release.")
+	})
+}
+
+func releaseOf(object *metav1.PartialObjectMetadata) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.Namespace, Name: object.Labels["name"]}
 }
 
 func compareNames(a, b *Release) int {
@@ -125,10 +152,7 @@ func readRevisions(
 	group.SetLimit(cluster.Parallel)
 	for i, object := range objects {
 		client.Progress("Reading Helm's revisions", i, len(objects))
-		if !strings.HasPrefix(object.Name, "sh.helm.release.") {
-			continue
-		}
-		key := types.NamespacedName{Namespace: object.Namespace, Name: object.Labels["name"]}
+		key := releaseOf(&object)
 		if byName[key] == nil {
 			byName[key] = &Release{Namespace: key.Namespace, Name: key.Name, Tool: Helm, Driver: driver}
 			releases = append(releases, byName[key])

@@ -62,15 +62,16 @@ func (r *Report) readCharts(
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", rel, err)
 		}
-		if name == "" || !isMovable(rel) || !rel.MayHaveCRDs() {
+		if name == "" || !isMovable(rel) {
 			continue
 		}
 
 		parent, err := pair.Fetch(ctx, opts.Charts, opts.Mirror, name, version)
+		if pair.IsNeedless(rel, err) {
+			continue
+		}
 		if errors.Is(err, pair.ErrMissing) {
-			if len(rel.CRDs) > 0 {
-				r.Warnings = append(r.Warnings, fmt.Sprintf("%s: %v", rel, err))
-			}
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s: %v", rel, err))
 			continue
 		}
 		if err != nil {

@@ -75,11 +75,7 @@ func (r *Report) Exposed() []*Entry {
 
 // Read returns the report of a cluster.
 func Read(ctx context.Context, client *cluster.Client, opts Options) (*Report, error) {
-	inventory, err := release.Survey(ctx, client, client.Scope)
-	if err != nil {
-		return nil, err
-	}
-	releases, err := inventory.Select(client, "")
+	inventory, releases, err := release.Survey(ctx, client, "")
 	if err != nil {
 		return nil, err
 	}

@@ -123,7 +123,7 @@ func (a *app) carryOut(
 }
 
 func (a *app) protect(ctx context.Context, client *cluster.Client, name string, lock bool, consent consentFlags) error {
-	inventory, releases, err := surveySelected(ctx, client, name)
+	inventory, releases, err := release.Survey(ctx, client, name)
 	if err != nil {
 		return err
 	}
@@ -158,7 +158,7 @@ func (a *app) noteUnlockedFlux(plan *protect.Plan) {
 }
 
 func (a *app) unlock(ctx context.Context, client *cluster.Client, name string, consent consentFlags) error {
-	inventory, releases, err := surveySelected(ctx, client, name)
+	inventory, releases, err := release.Survey(ctx, client, name)
 	if err != nil {
 		return err
 	}
@@ -180,20 +180,4 @@ func (a *app) unlock(ctx context.Context, client *cluster.Client, name string, c
 		}
 		fmt.Fprintf(w, "Unlocked %s in %s.\n", count(len(plan.Unlock), "CRD"), client)
 	})
-}
-
-// surveySelected reads no more namespaces than the named release, or all in scope, can be stored in.
-func surveySelected(
-	ctx context.Context, client *cluster.Client, name string,
-) (*release.Inventory, []*release.Release, error) {
-	namespace := client.Scope
-	if name != "" {
-		namespace = client.Namespace
-	}
-	inventory, err := release.Survey(ctx, client, namespace)
-	if err != nil {
-		return nil, nil, err
-	}
-	releases, err := inventory.Select(client, name)
-	return inventory, releases, err
 }

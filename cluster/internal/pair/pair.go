@@ -13,6 +13,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 
 	"github.com/crdsplit/crdsplit/cluster/release"
+	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
 
@@ -26,8 +27,6 @@ type Parent struct {
 	Companion string
 	// HasExclude is set if the companion has the values exclude and overwrite, which chart format 1 lacks.
 	HasExclude bool
-	// HasCABundle is set if upstream generates a CA, which the companion takes as its value caBundle.
-	HasCABundle bool
 }
 
 // Fetch returns the parent of one version of a chart.
@@ -48,15 +47,18 @@ func Fetch(ctx context.Context, charts *source.Client, mirror, name, version str
 		if metadata.CompanionOf() != name {
 			continue
 		}
-		_, hasCABundle := subchart.Values["caBundle"]
-		return &Parent{
-			Download:    download,
-			Companion:   subchart.Name(),
-			HasExclude:  metadata.Annotations["crdsplit/format"] != "1",
-			HasCABundle: hasCABundle,
-		}, nil
+		hasExclude := metadata.Annotations["crdsplit/format"] != "1"
+		return &Parent{Download: download, Companion: subchart.Name(), HasExclude: hasExclude}, nil
 	}
 	return nil, fmt.Errorf("%w a split of %s %s", ErrMissing, name, version)
+}
+
+// IsNeedless reports whether err only says that a mirror lacks the chart of a release without known CRDs.
+// Such a chart is looked for because its subcharts may have some. Many registries answer for a repository
+// that does not exist with a denial.
+func IsNeedless(r *release.Release, err error) bool {
+	_, isDenied := errors.AsType[*oci.DeniedError](err)
+	return len(r.CRDs) == 0 && (isDenied || errors.Is(err, ErrMissing))
 }
 
 // isFromFlux reports whether a version ends as Flux makes it end: with a plus and the start of a digest.
