@@ -44,35 +44,57 @@ func TestLoadRefuses(t *testing.T) {
 		}
 		return headers
 	}
-	good := testchart.Files{"Chart.yaml": testchart.Metadata("a"), "big": strings.Repeat("text ", 9999)}.Pack(t)
+	good := chartWith(t, "big", strings.Repeat("text ", 9999))
 	deep := testchart.Files{}
 	for depth := range chartfile.MaxDepth + 2 {
 		deep[strings.Repeat("charts/a.tgz/", depth)+"Chart.yaml"] = testchart.Metadata("a")
 	}
 	half := string(rawArchive(t, append(many(11, chartfile.MaxFileSize), tar.Header{Name: "c/Chart.yaml"})...))
+	bombs := testchart.Files{"Chart.yaml": testchart.Metadata("a"), "charts/x.tgz": half, "y": half}
+	link := tar.Header{Name: "c/x", Typeflag: tar.TypeSymlink, Linkname: "y"}
+	invalid, limit := chartfile.ErrInvalid, chartfile.ErrLimit
 	for name, test := range map[string]struct {
 		archive []byte
 		is      error
 		says    string
 	}{
-		"not gzip":     {[]byte("apiVersion: v2"), chartfile.ErrInvalid, "not a gzip archive"},
-		"cut off":      {good[:len(good)/2], chartfile.ErrInvalid, "cut off"},
-		"no checksum":  {good[:len(good)-4], chartfile.ErrInvalid, "cut off"},
-		"no Chart":     {rawArchive(t, many(1, 0)...), chartfile.ErrInvalid, "no Chart.yaml"},
-		"no name":      {testchart.Files{"Chart.yaml": "version: 1.0.0"}.Pack(t), chartfile.ErrInvalid, "Chart.yaml: name is required"},
-		"dots":         {rawArchive(t, tar.Header{Name: "c/a/../../../x"}), chartfile.ErrInvalid, "outside"},
-		"backslashes":  {rawArchive(t, tar.Header{Name: `c\..\x`}), chartfile.ErrInvalid, "outside"},
-		"absolute":     {rawArchive(t, tar.Header{Name: "/etc/x"}), chartfile.ErrInvalid, "outside"},
-		"link":         {rawArchive(t, tar.Header{Name: "c/x", Typeflag: tar.TypeSymlink, Linkname: "y"}), chartfile.ErrInvalid, "link"},
-		"large file":   {rawArchive(t, many(1, chartfile.MaxFileSize+1)...), chartfile.ErrLimit, "5 MiB"},
-		"many files":   {rawArchive(t, many(chartfile.MaxFiles+1, 0)...), chartfile.ErrLimit, "files"},
-		"deep":         {deep.Pack(t), chartfile.ErrLimit, "nest"},
-		"packed bombs": {testchart.Files{"Chart.yaml": testchart.Metadata("a"), "charts/x.tgz": half, "y": half}.Pack(t), chartfile.ErrInvalid, "charts/x.tgz"},
-		"large chart":  {rawArchive(t, many(21, chartfile.MaxFileSize)...), chartfile.ErrLimit, "100 MiB"},
+		"not gzip":     {[]byte("apiVersion: v2"), invalid, "not a gzip archive"},
+		"cut off":      {good[:len(good)/2], invalid, "cut off"},
+		"no checksum":  {good[:len(good)-4], invalid, "cut off"},
+		"no Chart":     {rawArchive(t, many(1, 0)...), invalid, "no Chart.yaml"},
+		"no name":      {testchart.Files{"Chart.yaml": "version: 1.0.0"}.Pack(t), invalid, "Chart.yaml: name is"},
+		"bad values":   {chartWith(t, "values.yaml", "a: b\nc: ["), invalid, "values.yaml: line 2"},
+		"dots":         {rawArchive(t, tar.Header{Name: "c/a/../../../x"}), invalid, "outside"},
+		"backslashes":  {rawArchive(t, tar.Header{Name: `c\..\x`}), invalid, "outside"},
+		"absolute":     {rawArchive(t, tar.Header{Name: "/etc/x"}), invalid, "outside"},
+		"link":         {rawArchive(t, link), invalid, "link"},
+		"large file":   {rawArchive(t, many(1, chartfile.MaxFileSize+1)...), limit, "5 MiB"},
+		"many files":   {rawArchive(t, many(chartfile.MaxFiles+1, 0)...), limit, "files"},
+		"deep":         {deep.Pack(t), limit, "nest"},
+		"packed bombs": {bombs.Pack(t), invalid, "charts/x.tgz"},
+		"large chart":  {rawArchive(t, many(21, chartfile.MaxFileSize)...), limit, "100 MiB"},
 	} {
-		if _, err := chartfile.Load(test.archive); !errors.Is(err, test.is) || !strings.Contains(err.Error(), test.says) {
+		_, err := chartfile.Load(test.archive)
+		if !errors.Is(err, test.is) || !strings.Contains(err.Error(), test.says) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+// chartWith returns the archive of a chart with one more file.
+func chartWith(tb testing.TB, name, text string) []byte {
+	tb.Helper()
+	return testchart.Files{"Chart.yaml": testchart.Metadata("a"), name: text}.Pack(tb)
+}
+
+func TestAKnownSubchartStillCountsAgainstTheLimits(t *testing.T) {
+	sub := string(chartWith(t, "large", strings.Repeat("x", chartfile.MaxFileSize)))
+	files := testchart.Files{"Chart.yaml": testchart.Metadata("top")}
+	for i := range chartfile.MaxArchiveSize / chartfile.MaxFileSize {
+		files[fmt.Sprintf("charts/%d.tgz", i)] = sub
+	}
+	if _, err := chartfile.Load(files.Pack(t)); !errors.Is(err, chartfile.ErrLimit) {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -100,17 +122,49 @@ func TestHelmReadsWhatPackWrites(t *testing.T) {
 	}
 }
 
-func TestPackDir(t *testing.T) {
-	dir := t.TempDir()
-	want := testchart.Files{"Chart.yaml": "\ufeff" + testchart.Metadata("a"), ".helmignore": "secret/\n*.bak\n", "templates/a.yaml": "a"}
-	for _, files := range []testchart.Files{want, {"secret/key": "k", "templates/a.bak": "b"}} {
-		for name, text := range files {
-			path := filepath.Join(dir, name)
-			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o600)); err != nil {
-				t.Fatal(err)
-			}
+func writeFiles(t *testing.T, dir string, files testchart.Files) {
+	t.Helper()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
 		}
 	}
+}
+
+func TestPackFolderNamesTheLinksThatLeaveIt(t *testing.T) {
+	dir := t.TempDir()
+	writeFiles(t, dir, testchart.Files{
+		"app/Chart.yaml": testchart.Metadata("app"), "app/.helmignore": "ignored\n", "app-private/key": "k",
+	})
+	for link, target := range map[string]string{
+		"app/inside":  "../app/Chart.yaml",
+		"app/file":    "../app-private/key",
+		"app/folder":  "../app-private",
+		"app/chain":   "file",
+		"app/ignored": "../app-private/key",
+		"alias":       "app",
+	} {
+		if err := os.Symlink(target, filepath.Join(dir, link)); err != nil {
+			t.Skip(err)
+		}
+	}
+	_, links, err := chartfile.PackFolder(filepath.Join(dir, "alias"))
+	if diff := cmp.Diff([]string{"chain", "file", "folder"}, links); diff != "" || err != nil {
+		t.Error(diff, err)
+	}
+}
+
+func TestPackDir(t *testing.T) {
+	dir := t.TempDir()
+	want := testchart.Files{
+		"Chart.yaml": "\ufeff" + testchart.Metadata("a"), ".helmignore": "secret/\n*.bak\n", "templates/a.yaml": "a",
+	}
+	writeFiles(t, dir, want)
+	writeFiles(t, dir, testchart.Files{"secret/key": "k", "templates/a.bak": "b"})
 	first, err := chartfile.PackDir(dir)
 	if err != nil {
 		t.Fatal(err)
@@ -131,7 +185,7 @@ func TestPackDir(t *testing.T) {
 
 // FuzzLoad holds whatever loads to stay inside its folder, and to pack and load again.
 func FuzzLoad(f *testing.F) {
-	f.Add(testchart.Files{"Chart.yaml": testchart.Metadata("a"), "charts/b.tgz/Chart.yaml": testchart.Metadata("b")}.Pack(f))
+	f.Add(chartWith(f, "charts/b.tgz/Chart.yaml", testchart.Metadata("b")))
 	f.Fuzz(func(t *testing.T, archive []byte) {
 		chart, err := chartfile.Load(archive)
 		if err != nil {

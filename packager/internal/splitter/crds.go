@@ -63,6 +63,13 @@ func listCRDs(ctx context.Context, in input) ([]CRD, error) {
 	if err := w.discover(ctx, false); err != nil {
 		return nil, err
 	}
+	if release := w.opts.release(); release != render.Probe {
+		request := render.Request{Values: w.inv.CRDValues, Release: release}
+		w.inv.Set, err = discover.Render(ctx, w.engine, w.chart, request, manifest.Whole)
+		if err != nil {
+			return nil, err
+		}
+	}
 	for _, output := range w.inv.Set.Templates {
 		if output.Err != nil && w.inv.MakesCRDs(output) {
 			return nil, fmt.Errorf("%w: %w; correct that line, or give the values that it needs",

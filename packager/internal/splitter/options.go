@@ -1,6 +1,7 @@
 package splitter
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 
@@ -14,8 +15,8 @@ type SplitOptions struct {
 	// CRDsName is the companion's name. Default: the chart's name and "-crds",
 	// or "-split-crds" where upstream already uses that name.
 	CRDsName string
-	// Repository is where the pair will be published, as oci://HOST/PATH or https://HOST/PATH. The
-	// parent's dependency and the companion's README name it. Default: none.
+	// Repository is where the pair will be published, as oci://HOST/PATH or https://HOST/PATH.
+	// The parent's dependency and the companion's README name it. Default: none.
 	Repository string
 	// CRDValues are upstream values that choose and shape the companion's own
 	// set of CRDs. They are written into the companion. Default: none, or the
@@ -30,12 +31,15 @@ type SplitOptions struct {
 	APIVersions []string
 	// StripDescriptions removes the descriptions from the CRDs' schemas.
 	StripDescriptions bool
+	// ReleaseName and Namespace are those of the release for which CRDs returns them. They show in
+	// the names of webhooks, and never shape a split. Default: release-name and release-namespace.
+	ReleaseName, Namespace string
 	// Workers render the chart in a process that is capped, and killed if the chart runs away.
 	// Default: this process, which a hostile chart can then bring down.
 	Workers *worker.Pool `cbor:"-"`
 }
 
-// The address goes into both charts, so it must hold no login and no query.
+// publicAddress matches an address that can go into a chart: one with no login and no query.
 var publicAddress = regexp.MustCompile(`^(oci|https?)://[^@?#\s]+$`)
 
 // Check finds the options that are wrong for any chart. Split calls it.
@@ -44,12 +48,23 @@ func (o SplitOptions) Check() error {
 		return errors.New("the repository that the parent names must be oci://HOST/PATH or https://HOST/PATH, " +
 			"without a login")
 	}
-	if _, err := render.NewEngine(o.cluster()); err != nil || o.CRDsName == "" {
+	if _, err := render.NewEngine(o.cluster()); err != nil {
 		return err
+	}
+	if o.CRDsName == "" {
+		return nil
 	}
 	return split.CheckName(o.CRDsName)
 }
 
 func (o SplitOptions) cluster() render.Cluster {
 	return render.Cluster{KubeVersion: o.KubeVersion, APIVersions: o.APIVersions}
+}
+
+// release is the release that the options name, or else the probe.
+func (o SplitOptions) release() render.Installation {
+	release := render.Probe
+	release.Name = cmp.Or(o.ReleaseName, release.Name)
+	release.Namespace = cmp.Or(o.Namespace, release.Namespace)
+	return release
 }

@@ -132,7 +132,8 @@ func (w *work) renderMode(ctx context.Context, mode Mode) (*chartfile.Chart, dis
 func (w *work) renderStandalone(
 	ctx context.Context, companion *chartfile.Chart, upstream Values,
 ) (discover.Rendering, error) {
-	request := render.Request{Values: valuetree.With(nil, []string{"parent", "values"}, upstream), Release: render.Probe}
+	values := valuetree.With(nil, []string{"parent", "values"}, upstream)
+	request := render.Request{Values: values, Release: w.opts.release()}
 	request.Release.Name += "-crds"
 	return discover.Render(ctx, w.engine, companion, request, manifest.Heads)
 }
