@@ -12,6 +12,8 @@ var (
 	// urlInText matches a URL from the end of its scheme on.
 	urlInText = regexp.MustCompile(`://[^\s"]*`)
 	scheme    = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
+	// schemeInText also matches a scheme that follows a flag's name, or has lost a slash.
+	schemeInText = regexp.MustCompile(`^[^:]*:/+`)
 	// harmlessAt matches an "@" that ends no login, since it starts a digest or a part of a path.
 	harmlessAt = regexp.MustCompile(`@sha(256|384|512):|/@[^/.:@]+/`)
 )
@@ -77,4 +79,20 @@ func CheckAddress(address string) error {
 		return errors.New("the URL is not valid; percent-encode /, ? and # in its password, and @ after its host")
 	}
 	return nil
+}
+
+// Redact hides in a message the password of any argument that looks like an
+// address with a login. It is for messages that echo an argument which was never
+// read as an address, such as a URL given in place of a file.
+func Redact(message string, arguments []string) string {
+	for _, argument := range arguments {
+		login, _ := beforeLastAt(argument)
+		if start := schemeInText.FindStringIndex(login); start != nil {
+			login = login[start[1]:]
+		}
+		if _, password, ok := strings.Cut(login, ":"); ok && password != "" {
+			message = strings.ReplaceAll(message, ":"+password+"@", ":***@")
+		}
+	}
+	return message
 }

@@ -47,6 +47,20 @@ func TestCheckAddress(t *testing.T) {
 	}
 }
 
+func TestRedact(t *testing.T) {
+	for argument, want := range map[string]string{
+		"https://me:secret@host/a":           "https://me:***@host/a",
+		"--values=http:/me:se c/r@et@host/a": "--values=http:/me:***@host/a",
+		"me:secret@host":                     "me:***@host",
+		"oci://host:5000/a:1@sha256:00":      "oci://host:5000/a:1@sha256:00",
+		"https://host/app@1.2.3":             "https://host/app@1.2.3",
+	} {
+		if got := transport.Redact(argument, []string{"package", argument}); got != want {
+			t.Errorf("Redact(%q) = %q, want %q", argument, got, want)
+		}
+	}
+}
+
 // An address that passes the check and parses has its whole password where the parser hides it.
 func FuzzPasswordStaysInTheLogin(f *testing.F) {
 	for _, start := range []string{"", "12/", "?", "a@b/", "#", "%"} {
