@@ -116,7 +116,11 @@ func printNextSteps(w io.Writer, result *packager.Result, plainHTTP bool) {
 		Release:   helmcmd.ReleaseName(parent.Name),
 		Parent:    locationOf(parent, result.Index, plainHTTP),
 		Companion: locationOf(*companion, result.Index, plainHTTP),
-		Off:       []string{companion.Name + ".enabled=false"},
+		Off:       result.Pair.SwitchOff,
+	}
+	if len(commands.Off) == 0 {
+		// A chart that was already split is copied without finding its switches again.
+		commands.Off = []string{companion.Name + ".enabled=false"}
 	}
 	if commands.Parent == nil {
 		return
