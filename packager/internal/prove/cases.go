@@ -39,7 +39,8 @@ func FlipCases(inv *discover.Inventory, base map[string]any) []Case {
 			packed[slot] = append(packed[slot], flip...)
 		}
 	}
-	for _, slot := range slices.SortedFunc(maps.Keys(packed), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
+	inOrder := func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }
+	for _, slot := range slices.SortedFunc(maps.Keys(packed), inOrder) {
 		cases = append(cases, caseOf(base, packed[slot], flipChecks))
 	}
 	if nulls := nullsInTables(inv); len(nulls) > 0 {
@@ -54,7 +55,7 @@ func caseOf(base map[string]any, settings []valuetree.Setting, checks Checks) Ca
 
 func contradict(a, b []valuetree.Setting) bool {
 	return slices.ContainsFunc(a, func(x valuetree.Setting) bool {
-		return slices.ContainsFunc(b, func(y valuetree.Setting) bool { return slices.Equal(x.Path, y.Path) && x.Value != y.Value })
+		return slices.ContainsFunc(b, func(y valuetree.Setting) bool { return x.Key() == y.Key() && x.Value != y.Value })
 	})
 }
 
@@ -62,6 +63,7 @@ func contradict(a, b []valuetree.Setting) bool {
 // way to its CRDs. A flip comes with the settings that it takes to make a difference.
 func conditionFlips(inv *discover.Inventory, base map[string]any) [][][]valuetree.Setting {
 	current := render.Merge(inv.Default.Values, base)
+	changesNothing := func(s valuetree.Setting) bool { return valuetree.At(current, s.Path) == s.Value }
 	// A flip that sets nothing is one of the main cases.
 	seen := map[string]bool{"": true}
 	var tops []*discover.Instance
@@ -75,7 +77,7 @@ func conditionFlips(inv *discover.Inventory, base map[string]any) [][][]valuetre
 			top = top.Parent
 		}
 		for _, flip := range flipsOnTheWay(n.Gates()) {
-			flip = slices.DeleteFunc(flip, func(s valuetree.Setting) bool { return valuetree.At(current, s.Path) == s.Value })
+			flip = slices.DeleteFunc(flip, changesNothing)
 			if seen[spell(flip)] {
 				continue
 			}
@@ -215,7 +217,7 @@ func booleanCases(inv *discover.Inventory, base map[string]any, seed uint64) []C
 	for range min(mixes, len(flips)) {
 		random.Shuffle(len(flips), func(i, j int) { flips[i], flips[j] = flips[j], flips[i] })
 		count := min(len(flips), 2+random.IntN(maxMixed-1))
-		mix := caseOf(render.Merge(inv.CRDValues, base), flips[:count], sweepChecks|IfCRDsChange)
+		mix := caseOf(render.Merge(inv.CRDValues, base), flips[:count], sweepChecks)
 		if len(inv.CRDValues) > 0 {
 			mix.Name = "the CRDs turned on and " + mix.Name
 		}

@@ -38,7 +38,9 @@ func (t *trial) view(v manifest.View) manifest.View {
 
 // sameTexts tells whether two lists have the same bytes in the same order, and arrive the same way.
 func sameTexts(a, b []render.Object) bool {
-	return slices.EqualFunc(a, b, func(a, b render.Object) bool { return a.Text == b.Text && a.InFolder() == b.InFolder() })
+	return slices.EqualFunc(a, b, func(a, b render.Object) bool {
+		return a.Text == b.Text && a.InFolder() == b.InFolder()
+	})
 }
 
 func sameCRDs(a, b rendering) bool { return sameTexts(render.CRDs(a.objects), render.CRDs(b.objects)) }
@@ -76,7 +78,9 @@ func sameObjects(view manifest.View, want, got []render.Object) *MismatchError {
 }
 
 // match marks the candidate that equals want, or says how the last one differs.
-func match(view manifest.View, want render.Object, got []render.Object, candidates []int, matched []bool) *MismatchError {
+func match(
+	view manifest.View, want render.Object, got []render.Object, candidates []int, matched []bool,
+) *MismatchError {
 	mayRepeat := want.IsCRD() && want.InFolder()
 	found := false
 	var difference *MismatchError

@@ -34,7 +34,11 @@ type mode struct {
 }
 
 // modes returns the modes of the parent that the checks ask for.
-func (t *trial) modes(checks Checks) []mode {
+func (t *trial) modes() []mode {
+	checks := t.Checks
+	if t.Release.Upgrade {
+		checks &^= OneGroup // The guard leaves one out.
+	}
 	var modes []mode
 	add := func(check Checks, more ...mode) {
 		if checks&check != 0 {
@@ -117,7 +121,7 @@ func (m mode) label(settings []valuetree.Setting) string {
 func (m mode) setsNoSwitch() bool { return m == mode{emptyKey: m.emptyKey, bare: m.bare} }
 
 func (m mode) leavesOut(crd render.Object) bool {
-	return m.off || m.without != "" && format.GroupKey(manifest.GroupOf(crd.Name())) == format.GroupKey(m.without)
+	return m.off || m.without != "" && format.GroupKey(crd.Group()) == format.GroupKey(m.without)
 }
 
 // gap returns the gap of format 1 that any difference in this mode is, if there is one.

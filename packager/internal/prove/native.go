@@ -16,7 +16,7 @@ func (p *Prover) CheckNatively(ctx context.Context, helm render.Helm, c Case) er
 	if err != nil {
 		return err
 	}
-	for i := range install.steps(install.Checks) {
+	for i := range install.steps() {
 		if err := install.despiteNoise(ctx, i); err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ const maxAttempts = 12
 // if it stays once all is left out that differs between renders of upstream.
 func (t *trial) despiteNoise(ctx context.Context, step int) error {
 	for attempt := 1; ; attempt++ {
-		err := t.steps(t.Checks)[step](ctx)
+		err := t.steps()[step](ctx)
 		if !errors.Is(err, ErrDiffers) || t.reader.IsRepeatable() || attempt == maxAttempts {
 			return err
 		}

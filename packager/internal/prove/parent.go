@@ -3,6 +3,8 @@ package prove
 import (
 	"cmp"
 	"context"
+	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
@@ -23,7 +25,7 @@ func (t *trial) checkMode(ctx context.Context, m mode) error {
 		parent = bare
 	}
 	settings := m.settings(t.companion.Name())
-	if m != (mode{}) && t.readsLikeTwin(ctx, parent, valuetree.Apply(t.Values, settings)) {
+	if t.isCovered(ctx, parent, m, valuetree.Apply(t.Values, settings)) {
 		return nil
 	}
 	got, failed, advice, err := t.followAdvice(ctx, parent, m, settings)
@@ -45,19 +47,39 @@ func (t *trial) checkMode(ctx context.Context, m mode) error {
 	return t.verdict(mismatch, m.label(append(settings, advice...)))
 }
 
+// isCovered tells whether another step of the case renders what this mode would.
+func (t *trial) isCovered(ctx context.Context, parent *chartfile.Chart, m mode, values map[string]any) bool {
+	if m == (mode{}) {
+		return t.sameAsUpgrade && t.readsLikeTwin(ctx, parent, values)
+	}
+	if t.readsLikeTwin(ctx, parent, values) {
+		return true
+	}
+	if !m.setsNoSwitch() {
+		return false
+	}
+	// The same templates, with the same merged values, give the same output.
+	own, ownErr := t.read(ctx, parent, values)
+	plain, plainErr := t.read(ctx, t.parent, t.Values)
+	if ownErr != nil || plainErr != nil {
+		return false
+	}
+	return maps.Equal(own.Enabled, plain.Enabled) && reflect.DeepEqual(own.Values, plain.Values)
+}
+
 // followAdvice renders the parent as a user would: where it refuses for its conditions, with the values
 // that the refusal names. It returns those too.
 func (t *trial) followAdvice(
 	ctx context.Context, parent *chartfile.Chart, m mode, settings []valuetree.Setting,
 ) (got rendering, failed *failure, advice []valuetree.Setting, err error) {
 	for {
-		request := render.Request{Values: valuetree.Apply(t.Values, slices.Concat(settings, advice)), Release: t.Release}
-		got, failed, err = t.renderSplit(ctx, parent, request, t.upstream)
+		values := valuetree.Apply(t.Values, slices.Concat(settings, advice))
+		got, failed, err = t.renderSplit(ctx, parent, render.Request{Values: values, Release: t.Release}, t.upstream)
 		if err != nil || failed == nil || failed.code() != format.RefusalConditions || !t.mayNeedAdvice(m) {
 			return got, failed, advice, err
 		}
 		more := slices.DeleteFunc(adviceIn(failed.message), func(s valuetree.Setting) bool {
-			return slices.ContainsFunc(advice, func(known valuetree.Setting) bool { return slices.Equal(known.Path, s.Path) })
+			return slices.ContainsFunc(advice, func(known valuetree.Setting) bool { return known.Key() == s.Key() })
 		})
 		// A refusal may name one value for each chart, and one for each switch.
 		const switches = 8
@@ -109,7 +131,8 @@ func (t *trial) judge(ctx context.Context, m mode, got rendering) (*MismatchErro
 // sameOrder holds the objects of crds/, which are already known to match, to arrive as upstream's do.
 // Of two copies of a CRD Helm 3 keeps the first and Helm 4 the last, and a custom resource needs its CRD first.
 func (t *trial) sameOrder(m mode, got rendering) *MismatchError {
-	want := slices.DeleteFunc(fromFolders(t.upstream), func(o render.Object) bool { return o.IsCRD() && m.leavesOut(o) })
+	isLeftOut := func(o render.Object) bool { return o.IsCRD() && m.leavesOut(o) }
+	want := slices.DeleteFunc(fromFolders(t.upstream), isLeftOut)
 	arrived := fromFolders(got)
 	_, conflicts := render.EachOnce(render.CRDs(want))
 	isSame := func(a, b render.Object) bool {

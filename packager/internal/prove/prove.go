@@ -112,7 +112,7 @@ const (
 	Upgrades Checks = Guard << (iota + 1)
 	// EveryReading makes every check under each Helm, even where the two read the chart alike.
 	EveryReading
-	// IfCRDsChange checks only DropIn and Off, under one Helm, where the CRDs are those of the default values.
+	// IfCRDsChange checks only DropIn, under one Helm, where the CRDs are those of the default values.
 	IfCRDsChange
 )
 
@@ -188,35 +188,64 @@ func (p *Prover) Check(ctx context.Context, c Case) error {
 	if err != nil {
 		return err
 	}
-	first := installs[0]
-	steps := first.steps(first.Checks)
-	upgraded := installs
-	for _, other := range installs[1:] {
-		if first.Checks&EveryReading == 0 && sameCRDs(first.upstream, other.upstream) {
-			// An upgrade renders each mode anyway, so it may as well be the other Helm that does it.
-			other.twin = first
-			upgraded = []*trial{other}
-		}
-		steps = append(steps, other.steps(other.Checks)...)
+	upgrades, err := upgradesOf(ctx, installs)
+	if err != nil {
+		return err
 	}
+	if areTwins(installs, upgrades) {
+		shareWork(installs, upgrades)
+	}
+	var steps []step
+	for _, t := range slices.Concat(installs, upgrades) {
+		steps = append(steps, t.steps()...)
+	}
+	return runAll(ctx, steps)
+}
+
+// upgradesOf returns the trial of an upgrade for each install that asks for one, where upstream renders it.
+func upgradesOf(ctx context.Context, installs []*trial) ([]*trial, error) {
+	var upgrades []*trial
 	for _, install := range installs {
 		if install.Checks&Upgrades == 0 {
 			continue
 		}
 		upgrade, err := install.asUpgrade(ctx)
-		if errors.Is(err, ErrNeedsValues) {
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		if slices.Contains(upgraded, install) {
-			steps = append(steps, upgrade.steps(upgrade.Checks)...)
-		} else {
-			steps = append(steps, upgrade.steps(upgrade.Checks&DropIn)...)
+		if err == nil {
+			upgrades = append(upgrades, upgrade)
+		} else if !errors.Is(err, ErrNeedsValues) {
+			return nil, err
 		}
 	}
-	return runAll(ctx, steps)
+	return upgrades, nil
+}
+
+// areTwins tells whether upstream gives both Helms the same CRDs, in an install and in an upgrade.
+func areTwins(installs, upgrades []*trial) bool {
+	if len(installs) != 2 || installs[0].Checks&EveryReading != 0 {
+		return false
+	}
+	if !sameCRDs(installs[0].upstream, installs[1].upstream) {
+		return false
+	}
+	if len(upgrades) != 2 {
+		return len(upgrades) == 0
+	}
+	return sameCRDs(upgrades[0].upstream, upgrades[1].upstream)
+}
+
+// shareWork has the first of two twins render each mode for an install, and the second for an upgrade.
+// The second installs too wherever it reads the values differently. Where upstream's own templates tell an
+// install from an upgrade, each Helm renders the drop-in for both.
+func shareWork(installs, upgrades []*trial) {
+	installs[1].twin = installs[0]
+	if len(upgrades) == 0 {
+		return
+	}
+	upgrades[0].Checks &= DropIn
+	if sameTexts(installs[0].upstream.objects, upgrades[0].upstream.objects) {
+		upgrades[0].Checks = 0
+	}
+	installs[1].sameAsUpgrade = sameTexts(installs[1].upstream.objects, upgrades[1].upstream.objects)
 }
 
 // installs returns the trial of an install for each Helm that renders upstream, and at least one.
@@ -240,8 +269,8 @@ func (p *Prover) installs(ctx context.Context, c Case) ([]*trial, error) {
 		p.helms[helm] = true
 		p.mutex.Unlock()
 		trials = append(trials, t)
-		if c.Checks&IfCRDsChange != 0 && sameTexts(render.CRDs(p.inv.Default.Objects), render.CRDs(t.upstream.objects)) {
-			t.Checks &= DropIn | Off
+		if c.Checks&IfCRDsChange != 0 && sameCRDs(rendering{objects: p.inv.Default.Objects}, t.upstream) {
+			t.Checks &= DropIn
 			break
 		}
 	}

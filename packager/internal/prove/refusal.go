@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
@@ -97,24 +98,45 @@ func (t *trial) checkGuard(ctx context.Context) error {
 	if len(crds) == 0 {
 		return nil
 	}
-	crd := crds[len(crds)-1]
+	crd := slices.MinFunc(crds, func(a, b render.Object) int { return len(a.From.Text) - len(b.From.Text) })
+	// The other templates of CRDs take most of a render's time, and the guard seldom needs them.
+	withoutOtherCRDs := func(c *chartfile.Chart, name string) bool {
+		return name == crd.From.File || !slices.ContainsFunc(crds, func(other render.Object) bool {
+			return other.From.File == name && t.counterparts[other.From.Chart] == c
+		})
+	}
 	for _, m := range []mode{{off: true}, {lifecycle: once}, {without: crd.Group()}} {
 		settings := m.settings(t.companion.Name())
 		request := render.Request{
-			Values: valuetree.Apply(t.Values, settings), Release: t.Release, Lookup: clusterWith(crd.Name(), t.Release),
+			Values:  valuetree.Apply(t.Values, settings),
+			Release: t.Release,
+			Lookup:  clusterWith(crd.Name(), t.Release),
+			Only:    withoutOtherCRDs,
 		}
 		t.renders.Add(1)
-		got, err := t.reader.Render(ctx, t.parent, request)
-		if isFatal(ctx, err) {
+		refuses, err := t.guardRefuses(ctx, request)
+		if !refuses && err == nil {
+			request.Only = nil
+			refuses, err = t.guardRefuses(ctx, request)
+		}
+		if err != nil {
 			return err
 		}
-		isGuard := func(o render.Output) bool { return format.RefusalIn(o.Refusal) == format.RefusalGuard }
-		if err != nil || !slices.ContainsFunc(got.Templates, isGuard) {
+		if !refuses {
 			mismatch := &MismatchError{Object: describe(crd), Problem: "the guard lets an upgrade delete it"}
 			return t.verdict(mismatch, m.label(settings))
 		}
 	}
 	return nil
+}
+
+func (t *trial) guardRefuses(ctx context.Context, request render.Request) (bool, error) {
+	got, err := t.reader.Render(ctx, t.parent, request)
+	if isFatal(ctx, err) {
+		return false, err
+	}
+	isGuard := func(o render.Output) bool { return format.RefusalIn(o.Refusal) == format.RefusalGuard }
+	return err == nil && slices.ContainsFunc(got.Templates, isGuard), nil
 }
 
 // clusterWith returns the lookup of a cluster in which a release owns one CRD, without the keep policy.

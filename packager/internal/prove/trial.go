@@ -25,6 +25,8 @@ type trial struct {
 	given string
 	// twin is the same install under the other Helm, if upstream's CRDs are the same there.
 	twin *trial
+	// sameAsUpgrade is set when this Helm also proves an upgrade, for which upstream renders the same.
+	sameAsUpgrade bool
 	// noise is what differs between two renders of upstream. Only Helm 3's own engine has any.
 	noise noise
 }
@@ -92,16 +94,16 @@ func (t *trial) renderUpstream(
 	return renderObjects(ctx, engine, t.inv.Chart, render.Request{Values: values, Release: release}, manifest.Whole)
 }
 
-// steps returns the comparisons for these checks.
-func (t *trial) steps(checks Checks) []step {
+// steps returns the comparisons that the trial's checks ask for.
+func (t *trial) steps() []step {
 	var steps []step
-	for _, m := range t.modes(checks) {
+	for _, m := range t.modes() {
 		steps = append(steps, func(ctx context.Context) error { return t.checkMode(ctx, m) })
 	}
-	if checks&Standalone != 0 {
+	if t.Checks&Standalone != 0 {
 		steps = append(steps, t.checkStandalone)
 	}
-	if checks&Guard != 0 && t.Release.Upgrade {
+	if t.Checks&Guard != 0 && t.Release.Upgrade {
 		steps = append(steps, t.checkGuard)
 	}
 	return steps
@@ -113,10 +115,8 @@ func (t *trial) readsLikeTwin(ctx context.Context, c *chartfile.Chart, values ma
 	if t.twin == nil {
 		return false
 	}
-	noTemplates := func(*chartfile.Chart, string) bool { return false }
-	request := render.Request{Values: values, Only: noTemplates}
-	own, ownErr := t.reader.Render(ctx, c, request)
-	twins, twinsErr := t.twin.reader.Render(ctx, c, request)
+	own, ownErr := t.read(ctx, c, values)
+	twins, twinsErr := t.twin.read(ctx, c, values)
 	if ownErr != nil || twinsErr != nil || !maps.Equal(own.Enabled, twins.Enabled) {
 		return false
 	}
@@ -126,6 +126,12 @@ func (t *trial) readsLikeTwin(ctx context.Context, c *chartfile.Chart, values ma
 		twinsValues = t.companionValues(twins)
 	}
 	return render.JSON(ownValues) == render.JSON(twinsValues)
+}
+
+// read returns the enabled charts and their values, and runs no template.
+func (t *trial) read(ctx context.Context, c *chartfile.Chart, values map[string]any) (*render.Outputs, error) {
+	noTemplates := func(*chartfile.Chart, string) bool { return false }
+	return t.reader.Render(ctx, c, render.Request{Values: values, Only: noTemplates})
 }
 
 func (t *trial) companionValues(parent *render.Outputs) map[string]any {

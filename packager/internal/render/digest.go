@@ -157,6 +157,9 @@ func (d *digester) whole(value any) digest {
 }
 
 func (d *digester) entries(table map[string]any) digest {
+	if table["Subcharts"] != nil {
+		d.gaveUp = true // A whole scope is large, and differs in nearly every call.
+	}
 	if table == nil || !d.enter() {
 		return nullDigest
 	}

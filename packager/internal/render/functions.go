@@ -14,8 +14,6 @@ import (
 	"github.com/Masterminds/sprig/v3"
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
-
-	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // statelessFunctions are the template functions of both Helms, but for those that need a run.
@@ -24,12 +22,9 @@ var statelessFunctions = sync.OnceValue(func() template.FuncMap {
 	delete(functions, "env")
 	delete(functions, "expandenv")
 	maps.Copy(functions, template.FuncMap{
-		"toYaml":        toYAML,
 		"toYamlPretty":  toPrettyYAML,
 		"toJson":        JSON,
 		"toToml":        toTOML,
-		"fromYaml":      fromYAML,
-		"fromJson":      func(text string) map[string]any { return decodeMap(json.Unmarshal, text) },
 		"fromToml":      func(text string) map[string]any { return decodeMap(toml.Unmarshal, text) },
 		"fromJsonArray": func(text string) []any { return decodeList(json.Unmarshal, text) },
 		"fromYamlArray": func(text string) []any { return decodeList(unmarshalYAML, text) },
@@ -75,6 +70,7 @@ func (x *executor) functions() template.FuncMap {
 		"lookup":         x.lookup,
 	})
 	x.watchChanges(functions)
+	maps.Copy(functions, x.rememberingFunctions())
 	return functions
 }
 
@@ -115,14 +111,14 @@ func (x *executor) watchChanges(functions template.FuncMap) {
 	for _, name := range []string{"merge", "mergeOverwrite"} {
 		merge := functions[name].(func(table, ...table) any)
 		functions[name] = func(into table, from ...table) any {
-			x.current.epoch++
+			x.current.noteMerge(into, from)
 			return merge(into, from...)
 		}
 	}
 	for _, name := range []string{"mustMerge", "mustMergeOverwrite"} {
 		merge := functions[name].(func(table, ...table) (any, error))
 		functions[name] = func(into table, from ...table) (any, error) {
-			x.current.epoch++
+			x.current.noteMerge(into, from)
 			return merge(into, from...)
 		}
 	}
@@ -133,7 +129,7 @@ var functionNames = sync.OnceValue(func() map[string]any {
 	names := map[string]any(maps.Clone(statelessFunctions()))
 	const (
 		builtIn  = "and call html index js len not or print printf println urlquery eq ge gt le lt ne "
-		needARun = "include tpl fail required lookup"
+		needARun = "include tpl fail required lookup toYaml fromYaml"
 	)
 	for name := range strings.FieldsSeq(builtIn + needARun) {
 		names[name] = true
@@ -181,34 +177,4 @@ func decodeList(unmarshal func([]byte, any) error, text string) []any {
 		return []any{err.Error()}
 	}
 	return decoded
-}
-
-// Charts convert the same few labels and settings again and again, so the conversions are remembered.
-var (
-	yamlOfJSON  = cache.New[string, string](2 << 20)
-	tableOfYAML = cache.New[string, map[string]any](2 << 20)
-)
-
-func toYAML(value any) string {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return ""
-	}
-	key := string(data)
-	if known, ok := yamlOfJSON.Get(key); ok {
-		return known
-	}
-	out, _ := yaml.JSONToYAML(data) // Helm returns nothing for an error too.
-	text := strings.TrimSuffix(string(out), "\n")
-	yamlOfJSON.Put(key, text, len(key)+len(text))
-	return text
-}
-
-func fromYAML(text string) map[string]any {
-	table, ok := tableOfYAML.Get(text)
-	if !ok {
-		table = decodeMap(unmarshalYAML, text)
-		tableOfYAML.Put(strings.Clone(text), table, 8*len(text))
-	}
-	return CopyValues(table)
 }

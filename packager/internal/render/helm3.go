@@ -24,6 +24,12 @@ func (e *Engine) askHelm3(c *chartfile.Chart, in inputs) (*helmTree, error) {
 	return &helmTree{top: origins.instance(top), values: values, render: render}, nil
 }
 
+// helm3About is the type of .Chart.
+type helm3About = struct {
+	chart.Metadata
+	IsRoot bool
+}
+
 // origins3 leads back from the copies that Helm 3 makes of a chart. Each copy keeps the list Raw,
 // so a file there can serve as a token.
 type origins3 map[*chart.File]*chartfile.Chart
@@ -43,10 +49,7 @@ func (o origins3) copy(c *chartfile.Chart, in inputs) *chart.Chart {
 }
 
 func (o origins3) instance(c *chart.Chart) *instance {
-	about := struct {
-		chart.Metadata
-		IsRoot bool
-	}{*c.Metadata, c.IsRoot()}
+	var about any = helm3About{*c.Metadata, c.IsRoot()}
 	n := &instance{chart: o[c.Raw[0]], name: c.Name(), about: func() any { return about }}
 	for _, sub := range c.Dependencies() {
 		n.children = append(n.children, o.instance(sub))

@@ -7,17 +7,20 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 )
 
-// A program that runs with its chart's scope as the dot leaves a memo, if all that it did was to read
-// and print. The memo serves any later call, in this render or another, that would read the same.
+// A program that runs with a map as its dot leaves a memo, if all that it did was to read and
+// print. The memo serves any later call, in this render or another, that would read the same.
 // Upstream and its split share nearly all memos, and so do two sets of values that differ in one flag.
 //
-// What a program could read of its dot is known from its text. Where it hands part of the scope to
-// another program, that one's reads are traced back to the scope by the identity of the maps.
+// What a program could read of its dot is known from its text. Where it hands part of that dot to
+// another program, that one's reads are traced back by the identity of the maps.
 // A program can only change what it reads whole, so a change shows as a digest that no longer holds.
 
+// memoKey groups the memos of a program: by the instance's folder where the dot is its scope, and else
+// by what the program itself reads of the dot.
 type memoKey struct {
 	program *program
 	folder  string
+	dot     digest
 }
 
 type memo struct {
@@ -26,11 +29,13 @@ type memo struct {
 	// callees are the named templates that ran, and inner are the memos of those that had the scope as their dot.
 	callees []callee
 	inner   []*memo
+	// onScope is set when the dot was the scope.
+	onScope bool
 	// readsTemplate is set when the memo may depend on .Template, which changes within a render.
 	readsTemplate bool
 }
 
-// observation is the digest of what was read at one place in the scope.
+// observation is the digest of what was read at one place in the dot.
 type observation struct {
 	at     *place
 	reads  *reads
@@ -42,17 +47,17 @@ type callee struct {
 	program *program
 }
 
-// place is a path in the scope. The scope itself is nil.
+// place is a path in the dot. The dot itself is nil.
 type place struct {
 	above *place
 	key   string
 }
 
-func (p *place) in(scope map[string]any) any {
+func (p *place) in(dot any) any {
 	if p == nil {
-		return scope
+		return dot
 	}
-	return asMap(p.above.in(scope))[p.key]
+	return asMap(p.above.in(dot))[p.key]
 }
 
 func (p *place) path() []string {
@@ -76,7 +81,7 @@ func identity(table map[string]any) uintptr { return reflect.ValueOf(table).Poin
 // recording is a memo in the making.
 type recording struct {
 	memo
-	// places says where in the scope the maps are that a program holds and may pass on.
+	// places says where in the dot the maps are that a program holds and may pass on.
 	places map[uintptr][]*place
 	// latest is the memo of the last call that left or used one.
 	latest *memo
@@ -90,7 +95,7 @@ var readsAll = &reads{whole: true}
 // observe notes that a program reads this of the value at a place.
 func (c *recording) observe(value any, at *place, r *reads) {
 	if r.whole && at == nil {
-		c.spoiled = true // The whole scope differs in nearly every call.
+		c.spoiled = true // A whole scope differs in nearly every call.
 		return
 	}
 	for _, known := range c.observations {
@@ -137,7 +142,7 @@ func (c *recording) notePlaces(value any, at *place, r *reads) {
 	}
 }
 
-// trace notes what a program reads of a dot other than the scope.
+// trace notes what a program reads of a dot that it was given by the recorded one.
 func (c *recording) trace(dot any, r *reads) {
 	if c.spoiled {
 		return
@@ -196,27 +201,48 @@ func (c *recording) noteInner(m *memo) {
 	}
 }
 
-// callWithScope returns what a program prints with the scope as its dot, from a memo if one holds.
-func (r *run) callWithScope(name string, p *program) (string, error) {
-	key := memoKey{p, r.folder}
+// memoKeyOf returns where the memos of a call are kept, if the call can have any. A caller that is being
+// recorded must learn what the call reads, and it can do that from a memo only if both have the scope as their dot.
+func (r *run) memoKeyOf(p *program, dot any) (memoKey, bool) {
+	table := asMap(dot)
+	switch caller := r.recording; {
+	case table == nil || p.reads.whole:
+		return memoKey{}, false
+	case r.isScope(dot):
+		return memoKey{program: p, folder: r.folder}, caller.spoiled || caller.onScope
+	case !caller.spoiled || p.hasEffects.Load():
+		return memoKey{}, false
+	}
+	var d digester
+	key := memoKey{program: p, dot: d.parts(dot, p.reads)}
+	return key, !d.gaveUp
+}
+
+// recall returns what a program prints, from a memo if one holds, and else leaves a memo if it can.
+func (r *run) recall(key memoKey, name string, dot any) (string, error) {
 	known, _ := r.engine.memos.Get(key)
 	caller := r.recording
-	if at := slices.IndexFunc(known, r.holds); at >= 0 {
-		caller.noteInner(known[at])
-		return known[at].text, nil
+	for _, m := range known {
+		if r.holds(m, dot) {
+			caller.noteInner(m)
+			return m.text, nil
+		}
 	}
 
-	c := &recording{places: map[uintptr][]*place{identity(r.scope): {nil}}}
-	c.observe(r.scope, nil, p.reads)
+	c := &recording{places: map[uintptr][]*place{identity(asMap(dot)): {nil}}}
+	c.onScope = key.folder != ""
+	c.observe(dot, nil, key.program.reads)
 	epoch := r.epoch
 	r.recording = c
-	text, err := r.capture(name, p, r.scope)
+	text, err := r.capture(name, key.program, dot)
 	r.recording = caller
 
 	m := new(c.memo)
 	m.text = text
-	if err != nil || c.spoiled || r.epoch != epoch && !r.holds(m) {
+	if err != nil || c.spoiled || r.epoch != epoch && !r.holds(m, dot) {
 		caller.spoiled = true
+		caller.latest = nil
+		key.program.hasEffects.Store(true)
 		return text, err
 	}
 	caller.noteInner(m)
@@ -239,7 +265,7 @@ func (r *run) remember(key memoKey, known []*memo, m *memo) {
 }
 
 // holds tells whether a memo's program would read now what it read then.
-func (r *run) holds(m *memo) bool {
+func (r *run) holds(m *memo, dot any) bool {
 	if r.heldAt[m] == r.epoch {
 		return true
 	}
@@ -249,17 +275,17 @@ func (r *run) holds(m *memo) bool {
 		}
 	}
 	for _, inner := range m.inner {
-		if !r.holds(inner) {
+		if !r.holds(inner, dot) {
 			return false
 		}
 	}
 	for _, o := range m.observations {
 		var d digester
-		if d.parts(o.at.in(r.scope), o.reads) != o.digest || d.gaveUp {
+		if d.parts(o.at.in(dot), o.reads) != o.digest || d.gaveUp {
 			return false
 		}
 	}
-	if !m.readsTemplate {
+	if m.onScope && !m.readsTemplate {
 		r.heldAt[m] = r.epoch
 	}
 	return true
@@ -292,4 +318,13 @@ func (o Output) ValuesRead() [][]string {
 		}
 	}
 	return paths
+}
+
+// noteMerge notes that the running program reads these maps whole, and may change any of them.
+func (r *run) noteMerge(into map[string]any, from []map[string]any) {
+	r.recording.trace(into, readsAll)
+	for _, table := range from {
+		r.recording.trace(table, readsAll)
+	}
+	r.epoch++
 }

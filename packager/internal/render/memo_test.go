@@ -57,6 +57,10 @@ var actions = []string{
 	`{{ $old := .Values.b.x }}{{ $_ := set .Values.b "x" 7 }}{{ include "scope" . }}{{ $_ = set .Values.b "x" $old }}`,
 	`{{ $_ := set . "note" .Values.flag }}`,
 	`{{ .note }}`,
+	`{{ (merge (dict) .Values.c .Values.b).x }}{{ $_ := merge .Values.c (dict "x" 6) }}`,
+	`{{ $c := deepCopy . }}{{ include "wrapped" (dict "root" $c "table" $c.Values.a) }}`,
+	`{{ $_ := set . "n" 1 }}{{ include "wrapped" (dict "root" . "table" .Values.a) }}{{ include "x" .Values.b }}`,
+	`{{ $_ := set . "n" 1 }}{{ include "change" (dict "table" .Values.a) }}{{ .Values.a.x }}`,
 	`{{ .Release.IsUpgrade }}{{ kindOf .Chart }}{{ .Chart.Name }}{{ .Capabilities.HelmVersion.Version }}`,
 }
 

@@ -72,6 +72,8 @@ type program struct {
 	// written is the tree as it was parsed, and runnable is the tree that runs.
 	written, runnable *parse.Tree
 	reads             *reads
+	// hasEffects is set once a call has left no memo. It saves trying again with a dot that is costly to digest.
+	hasEffects atomic.Bool
 }
 
 // compiledTexts holds templates by their content. The versions of a chart, and a chart and its

@@ -198,6 +198,9 @@ func resultOf(function string, args []origin, written []parse.Node) origin {
 	switch function {
 	case "not", "empty", "kindIs", "include", "tpl":
 		return origin{}
+	case "merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite":
+		// These note their arguments when they run. Common helpers merge the scope in a branch that is seldom taken.
+		return origin{}
 	case "and", "or", "default", "coalesce", "ternary", "required":
 		return anyOf(args)
 	case "dict":

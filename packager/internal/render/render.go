@@ -128,6 +128,7 @@ type memory struct {
 	loaded       sync.Map // from *chartfile.Chart to *loadedChart
 	resolutions  *cache.Cache[resolutionKey, *resolution]
 	memos        *cache.Cache[memoKey, []*memo]
+	conversions  *cache.Cache[conversion, any]
 	objects      *cache.Cache[objectsKey, []manifest.Object]
 }
 
@@ -141,6 +142,7 @@ func NewEngine(cluster Cluster) (*Engine, error) {
 		capabilities: capabilities,
 		resolutions:  cache.New[resolutionKey, *resolution](16 << 20),
 		memos:        cache.New[memoKey, []*memo](64 << 20),
+		conversions:  cache.New[conversion, any](64 << 20),
 		objects:      cache.New[objectsKey, []manifest.Object](128 << 20),
 	}}, nil
 }

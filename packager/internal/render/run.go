@@ -127,7 +127,9 @@ func (r *run) render(file templateFile) Output {
 	}
 	output := file.Output
 	output.Refusal = r.refusal
-	output.memo = r.recording.latest
+	if !r.programs[file.Path].reads.whole {
+		output.memo = r.recording.latest
+	}
 	switch {
 	case r.limit != nil:
 		output.Err = r.limit
@@ -153,11 +155,12 @@ func (r *run) template(name string, dot any) error {
 	if err != nil {
 		return err
 	}
-	if !r.isScope(dot) {
+	key, mayRecall := r.memoKeyOf(p, dot)
+	if !mayRecall {
 		r.recording.trace(dot, p.reads)
 		return r.execute(name, p, dot)
 	}
-	text, err := r.callWithScope(name, p)
+	text, err := r.recall(key, name, dot)
 	r.out.WriteString(text)
 	return err
 }
@@ -207,8 +210,8 @@ func (r *run) isScope(dot any) bool {
 }
 
 func (r *run) call(name string, p *program, dot any) (string, error) {
-	if r.isScope(dot) {
-		return r.callWithScope(name, p)
+	if key, mayRecall := r.memoKeyOf(p, dot); mayRecall {
+		return r.recall(key, name, dot)
 	}
 	r.recording.trace(dot, p.reads)
 	return r.capture(name, p, dot)

@@ -204,6 +204,8 @@ func deepCopy(value any) any {
 		return value
 	case map[string]any:
 		return CopyValues(v)
+	case files, *capabilities, helm3About:
+		return value // No function can change these, and Sprig would copy each file byte by byte.
 	case chartutil.Values:
 		return chartutil.Values(CopyValues(v))
 	case []any:
