@@ -72,7 +72,7 @@ folder is not changed.`,
 			if err != nil {
 				return explainDenial(err, opts.Sources.Logins)
 			}
-			return printPackage(app, result, opts)
+			return printPackage(app, cmd, result, opts)
 		},
 	}
 	f.add(cmd)

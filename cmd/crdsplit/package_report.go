@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/crdsplit/crdsplit/internal/helmcmd"
 	"github.com/crdsplit/crdsplit/internal/table"
 	"github.com/crdsplit/crdsplit/oci"
@@ -25,10 +27,10 @@ type packageReport struct {
 	Proof    packager.ProofSummary `json:"proof"`
 }
 
-func printPackage(app *app, result *packager.Result, opts packager.Options) error {
+func printPackage(app *app, cmd *cobra.Command, result *packager.Result, opts packager.Options) error {
 	pair := result.Pair
 	for _, notice := range pair.Notices {
-		app.notice("Note: %s", notice.Message)
+		app.notice("Note: %s", noticeWithAdvice(cmd, notice))
 	}
 	report := packageReport{
 		Upstream:    result.Upstream,
