@@ -24,9 +24,9 @@ func TestUpgradeFromFormat1(t *testing.T) {
 		values    string
 	}{
 		"as upstream":         {},
-		"explicitly on":       {values: "app-crds.enabled=true,app-crds.installOnce=false"},
+		"as templates":        {values: "app-crds.installOnce=false"},
 		"install once":        {values: "app-crds.installOnce=true"},
-		"a group left out":    {values: "app-crds." + groupOff("static.example.com")},
+		"a group left out":    {values: "app-crds.enabled=true,app-crds." + groupOff("static.example.com")},
 		"a folder overridden": {values: "mid.installCRDs=false,app-crds.folders.mid-defs=false"},
 		"companion":           {companion: true, values: "app-crds.enabled=false"},
 	} {
