@@ -15,11 +15,12 @@ import (
 
 // pod returns a template with one container for each image.
 func pod(name string, images ...string) string {
-	text := "apiVersion: v1\nkind: Pod\nmetadata:\n  name: " + name + "\nspec:\n  containers:\n"
+	var text strings.Builder
+	fmt.Fprintf(&text, "apiVersion: v1\nkind: Pod\nmetadata:\n  name: %s\nspec:\n  containers:\n", name)
 	for i, image := range images {
-		text += fmt.Sprintf("    - name: c%d\n      image: %s\n", i, image)
+		fmt.Fprintf(&text, "    - name: c%d\n      image: %s\n", i, image)
 	}
-	return text
+	return text.String()
 }
 
 func pack(t *testing.T, files testchart.Files) []byte {
