@@ -27,6 +27,8 @@ type mode struct {
 	lifecycle lifecycle
 	// without is an API group to set to false, and with is one to set to true.
 	without, with string
+	// excluded is a CRD for the companion on its own to exclude.
+	excluded string
 	// emptyKey sets the companion's key to null, as a values file does that has nothing below it.
 	emptyKey bool
 	// bare puts upstream's values.yaml in place of the parent's, as --reuse-values does.
@@ -35,6 +37,9 @@ type mode struct {
 
 // modes returns the modes of the parent that the checks ask for.
 func (t *trial) modes() []mode {
+	if !t.HasParent() {
+		return nil
+	}
 	checks := t.Checks
 	if t.Release.Upgrade {
 		checks &^= OneGroup // The guard leaves one out.
@@ -89,10 +94,11 @@ func spell(settings []valuetree.Setting) string {
 	return strings.Join(words, ",")
 }
 
-func (m mode) settings(companion string) []valuetree.Setting {
+// settings returns the mode's values, below the keys that lead to the companion.
+func (m mode) settings(companion ...string) []valuetree.Setting {
 	var settings []valuetree.Setting
 	set := func(value any, path ...string) {
-		settings = append(settings, valuetree.Setting{Path: append([]string{companion}, path...), Value: value})
+		settings = append(settings, valuetree.Setting{Path: slices.Concat(companion, path), Value: value})
 	}
 	if m.emptyKey {
 		set(nil)
@@ -105,6 +111,9 @@ func (m mode) settings(companion string) []valuetree.Setting {
 	}
 	if group := cmp.Or(m.without, m.with); group != "" {
 		set(m.with != "", "groups", format.GroupKey(group))
+	}
+	if m.excluded != "" {
+		set([]any{m.excluded}, "exclude")
 	}
 	return settings
 }
@@ -121,7 +130,8 @@ func (m mode) label(settings []valuetree.Setting) string {
 func (m mode) setsNoSwitch() bool { return m == mode{emptyKey: m.emptyKey, bare: m.bare} }
 
 func (m mode) leavesOut(crd render.Object) bool {
-	return m.off || m.without != "" && format.GroupKey(crd.Group()) == format.GroupKey(m.without)
+	inGroup := m.without != "" && format.GroupKey(crd.Group()) == format.GroupKey(m.without)
+	return m.off || inGroup || m.excluded != "" && crd.Name() == m.excluded
 }
 
 // gap returns the gap of format 1 that any difference in this mode is, if there is one.

@@ -21,7 +21,7 @@ func (p *Prover) CheckNatively(ctx context.Context, helm render.Helm, c Case) er
 			return err
 		}
 	}
-	if install.Checks&DropIn == 0 {
+	if !p.HasParent() {
 		return nil
 	}
 	upgrade, err := install.asUpgrade(ctx)

@@ -25,7 +25,7 @@ func (t *trial) checkMode(ctx context.Context, m mode) error {
 		parent = bare
 	}
 	settings := m.settings(t.companion.Name())
-	if t.isCovered(ctx, parent, m, valuetree.Apply(t.Values, settings)) {
+	if t.isCovered(parent, m, valuetree.Apply(t.Values, settings)) {
 		return nil
 	}
 	got, failed, advice, err := t.followAdvice(ctx, parent, m, settings)
@@ -48,19 +48,19 @@ func (t *trial) checkMode(ctx context.Context, m mode) error {
 }
 
 // isCovered tells whether another step of the case renders what this mode would.
-func (t *trial) isCovered(ctx context.Context, parent *chartfile.Chart, m mode, values map[string]any) bool {
+func (t *trial) isCovered(parent *chartfile.Chart, m mode, values map[string]any) bool {
 	if m == (mode{}) {
-		return t.sameAsUpgrade && t.readsLikeTwin(ctx, parent, values)
+		return t.sameAsUpgrade && t.readsLikeTwin(parent, values)
 	}
-	if t.readsLikeTwin(ctx, parent, values) {
+	if t.readsLikeTwin(parent, values) {
 		return true
 	}
 	if !m.setsNoSwitch() {
 		return false
 	}
 	// The same templates, with the same merged values, give the same output.
-	own, ownErr := t.read(ctx, parent, values)
-	plain, plainErr := t.read(ctx, t.parent, t.Values)
+	own, ownErr := t.reader.Read(parent, values)
+	plain, plainErr := t.reader.Read(t.parent, t.Values)
 	if ownErr != nil || plainErr != nil {
 		return false
 	}

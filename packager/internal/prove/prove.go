@@ -100,7 +100,7 @@ const (
 	Lifecycles
 	// OneGroup leaves out one API group.
 	OneGroup
-	// EveryGroup leaves out each API group in each lifecycle, and sets the switches to true.
+	// EveryGroup leaves out each API group in each lifecycle, sets the switches to true, and excludes a CRD.
 	EveryGroup
 	// Guard holds an upgrade to be refused where a switch would delete a CRD.
 	Guard

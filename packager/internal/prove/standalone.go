@@ -4,20 +4,39 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/internal/format"
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 
-// checkStandalone checks the companion as a release of its own, with the case's values under parent.values.
-func (t *trial) checkStandalone(ctx context.Context) error {
-	request := render.Request{Values: valuetree.With(nil, []string{"parent", "values"}, t.Values), Release: t.Release}
-	if t.Values == nil {
-		request.Values = nil
+// standaloneModes returns the modes of the companion on its own that the trial's checks ask for.
+func (t *trial) standaloneModes() []mode {
+	if t.Checks&Standalone == 0 {
+		return nil
 	}
+	modes := []mode{{}}
+	crds, _ := t.companionCRDs(t.upstream)
+	if t.Checks&EveryGroup == 0 || t.Release.Upgrade || len(crds) == 0 || !manifest.ValidCRDName(crds[0].Name()) {
+		return modes
+	}
+	modes = append(modes, mode{without: crds[0].Group()})
+	if t.companion.Format != "1" {
+		modes = append(modes, mode{excluded: crds[0].Name()})
+	}
+	return modes
+}
+
+// checkStandalone checks the companion as a release of its own, with the case's values under parent.values.
+func (t *trial) checkStandalone(ctx context.Context, m mode) error {
+	settings := m.settings()
+	request := render.Request{Values: valuetree.Apply(nil, settings), Release: t.Release}
 	request.Release.Name += "-crds"
-	if len(t.Values) == 0 && t.readsLikeTwin(ctx, t.companion.Chart, request.Values) {
+	if len(t.Values) > 0 {
+		request.Values = valuetree.With(request.Values, []string{"parent", "values"}, t.Values)
+	} else if t.readsLikeTwin(t.companion.Chart, request.Values) {
 		return nil
 	}
 	want, err := t.imitated(ctx, t.reader, t.Release.Seed)
@@ -35,9 +54,10 @@ func (t *trial) checkStandalone(ctx context.Context) error {
 	if failed != nil {
 		mismatch, err = t.judgeStandaloneRefusal(ctx, want, failed)
 	} else {
-		mismatch = t.judgeStandalone(want, got)
+		mismatch = t.judgeStandalone(m, want, got)
 	}
-	return cmp.Or(err, t.verdict(mismatch, t.companion.Name()+" on its own"))
+	label := strings.TrimSpace(t.companion.Name() + " on its own " + spell(settings))
+	return cmp.Or(err, t.verdict(mismatch, label))
 }
 
 // imitated renders what the companion stands for: a first install of upstream, with the companion's
@@ -63,8 +83,9 @@ func (t *trial) companionCRDs(upstream rendering) (unique []render.Object, confl
 	return render.EachOnce(crds)
 }
 
-func (t *trial) judgeStandalone(want, got rendering) *MismatchError {
+func (t *trial) judgeStandalone(m mode, want, got rendering) *MismatchError {
 	wantCRDs, _ := t.companionCRDs(want)
+	wantCRDs = slices.DeleteFunc(wantCRDs, m.leavesOut)
 	gotCRDs, others := t.divide(got.objects)
 	if t.Release.Upgrade {
 		gotCRDs = slices.DeleteFunc(gotCRDs, render.Object.InFolder)

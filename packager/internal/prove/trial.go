@@ -55,9 +55,6 @@ func isFatal(ctx context.Context, err error) bool {
 
 func (p *Prover) newTrial(ctx context.Context, reader *render.Engine, c Case) (*trial, error) {
 	c.Release = cmp.Or(c.Release, render.Probe)
-	if p.parent == nil {
-		c.Checks &^= DropIn | OwnValues | Off | Lifecycles | OneGroup | EveryGroup | Guard
-	}
 	t := &trial{Prover: p, Case: c, reader: reader, given: render.JSON(c.Values)}
 	upstream, err := t.renderUpstream(ctx, reader, c.Values, c.Release)
 	if isFatal(ctx, err) {
@@ -100,10 +97,10 @@ func (t *trial) steps() []step {
 	for _, m := range t.modes() {
 		steps = append(steps, func(ctx context.Context) error { return t.checkMode(ctx, m) })
 	}
-	if t.Checks&Standalone != 0 {
-		steps = append(steps, t.checkStandalone)
+	for _, m := range t.standaloneModes() {
+		steps = append(steps, func(ctx context.Context) error { return t.checkStandalone(ctx, m) })
 	}
-	if t.Checks&Guard != 0 && t.Release.Upgrade {
+	if t.Checks&Guard != 0 && t.Release.Upgrade && t.HasParent() {
 		steps = append(steps, t.checkGuard)
 	}
 	return steps
@@ -111,12 +108,12 @@ func (t *trial) steps() []step {
 
 // readsLikeTwin tells whether both Helms enable the same charts for these values, and give the companion
 // the same values. Upstream's CRDs are already known to be the same, so one render then serves both.
-func (t *trial) readsLikeTwin(ctx context.Context, c *chartfile.Chart, values map[string]any) bool {
+func (t *trial) readsLikeTwin(c *chartfile.Chart, values map[string]any) bool {
 	if t.twin == nil {
 		return false
 	}
-	own, ownErr := t.read(ctx, c, values)
-	twins, twinsErr := t.twin.read(ctx, c, values)
+	own, ownErr := t.reader.Read(c, values)
+	twins, twinsErr := t.twin.reader.Read(c, values)
 	if ownErr != nil || twinsErr != nil || !maps.Equal(own.Enabled, twins.Enabled) {
 		return false
 	}
@@ -126,12 +123,6 @@ func (t *trial) readsLikeTwin(ctx context.Context, c *chartfile.Chart, values ma
 		twinsValues = t.companionValues(twins)
 	}
 	return render.JSON(ownValues) == render.JSON(twinsValues)
-}
-
-// read returns the enabled charts and their values, and runs no template.
-func (t *trial) read(ctx context.Context, c *chartfile.Chart, values map[string]any) (*render.Outputs, error) {
-	noTemplates := func(*chartfile.Chart, string) bool { return false }
-	return t.reader.Render(ctx, c, render.Request{Values: values, Only: noTemplates})
 }
 
 func (t *trial) companionValues(parent *render.Outputs) map[string]any {

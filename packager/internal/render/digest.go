@@ -156,6 +156,14 @@ func (d *digester) whole(value any) digest {
 	return d.reflected(reflect.ValueOf(value))
 }
 
+// given returns the digest of a user's values, which is the same for none as for an empty table.
+func (d *digester) given(values map[string]any) digest {
+	if len(values) == 0 {
+		return tableDigest
+	}
+	return d.entries(values)
+}
+
 func (d *digester) entries(table map[string]any) digest {
 	if table["Subcharts"] != nil {
 		d.gaveUp = true // A whole scope is large, and differs in nearly every call.

@@ -10,7 +10,8 @@ import (
 
 // folder spares Helm most of its work on values. Helm copies all of them, by reflection, several
 // times for each subchart. Yet an entry that no other table overrides and no condition reads comes
-// out as it went in, so all such entries of a table go through as one token.
+// out as it went in, so all such entries of a table go through as one token. That saves from a fifth
+// of a small chart's split to over half of an umbrella's. FuzzValuesMergeAsInHelm holds it to the plain way.
 type folder struct {
 	helm Helm
 	keys *helmKeys

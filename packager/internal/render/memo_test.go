@@ -80,7 +80,8 @@ func FuzzMemosChangeNothing(f *testing.F) {
 			"charts/sub/templates/a.yaml": `{{ include "scope" . }}`,
 		}
 		for i := range 6 {
-			files[fmt.Sprintf("templates/%d.yaml", i)] = pick(random, actions...) + pick(random, "", pick(random, actions...))
+			second := pick(random, "", pick(random, actions...))
+			files[fmt.Sprintf("templates/%d.yaml", i)] = pick(random, actions...) + second
 		}
 		engine, chart := newEngine(t), load(t, files)
 		for range 12 {
@@ -162,7 +163,9 @@ func BenchmarkRender(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			for i := 0; b.Loop(); i++ {
 				flip := nested(fmt.Sprintf("part%d.enabled", i%templates), false)
-				if _, err := engine().Render(b.Context(), chart, render.Request{Values: flip}); err != nil {
+				// A new seed keeps the engine from returning an earlier render whole.
+				request := render.Request{Values: flip, Release: render.Installation{Seed: i}}
+				if _, err := engine().Render(b.Context(), chart, request); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -24,10 +23,7 @@ func (e *Engine) IsNative() bool { return e.native }
 // IsRepeatable tells whether the same request always gives the same outputs.
 func (e *Engine) IsRepeatable() bool { return !e.native || e.helm != Helm3 }
 
-func (e *Engine) renderNatively(ctx context.Context, chart *chartfile.Chart, request Request) (*Outputs, error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
+func (e *Engine) renderNatively(chart *chartfile.Chart, request Request) (*Outputs, error) {
 	in, err := e.inputsOf(chart, request.Values)
 	if err != nil {
 		return nil, err

@@ -106,12 +106,6 @@ type Outputs struct {
 	Values map[string]any
 }
 
-// Result is the former name of Outputs.
-type Result = Outputs
-
-// Release is the former name of Installation.
-type Release = Installation
-
 // Engine renders charts as one Helm reads them. It remembers the charts that it has rendered, so it
 // should last no longer than the work on one of them. It is safe for concurrent use.
 type Engine struct {
@@ -127,6 +121,7 @@ type memory struct {
 	parsed       sync.Map // from sliceID to *Parsed
 	loaded       sync.Map // from *chartfile.Chart to *loadedChart
 	resolutions  *cache.Cache[resolutionKey, *resolution]
+	renders      *cache.Cache[renderKey, *Outputs]
 	memos        *cache.Cache[memoKey, []*memo]
 	conversions  *cache.Cache[conversion, any]
 	objects      *cache.Cache[objectsKey, []manifest.Object]
@@ -141,9 +136,10 @@ func NewEngine(cluster Cluster) (*Engine, error) {
 	return &Engine{helm: Helm3, memory: &memory{
 		capabilities: capabilities,
 		resolutions:  cache.New[resolutionKey, *resolution](16 << 20),
-		memos:        cache.New[memoKey, []*memo](64 << 20),
-		conversions:  cache.New[conversion, any](64 << 20),
-		objects:      cache.New[objectsKey, []manifest.Object](128 << 20),
+		renders:      cache.New[renderKey, *Outputs](32 << 20),
+		memos:        cache.New[memoKey, []*memo](32 << 20),
+		conversions:  cache.New[conversion, any](32 << 20),
+		objects:      cache.New[objectsKey, []manifest.Object](64 << 20),
 	}}, nil
 }
 
@@ -185,9 +181,49 @@ var Probe = Installation{Name: "release-name", Namespace: "release-namespace"}
 // Render renders a chart. It fails only where no template can run: for one that does not parse,
 // for values of the wrong shape, or at a limit.
 func (e *Engine) Render(ctx context.Context, chart *chartfile.Chart, request Request) (*Outputs, error) {
-	if e.native {
-		return e.renderNatively(ctx, chart, request)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
+	if e.native {
+		return e.renderNatively(chart, request)
+	}
+	if request.Only != nil || request.Lookup != nil {
+		return e.runTemplates(ctx, chart, request)
+	}
+	// Discovery, the proof and the forecast of sizes each ask for some of the same renders.
+	var d digester
+	key := renderKey{resolutionKey{chart, e.helm, d.given(request.Values)}, request.Release}
+	if known, ok := e.renders.Get(key); ok && !d.gaveUp {
+		return known, nil
+	}
+	outputs, err := e.runTemplates(ctx, chart, request)
+	if err != nil {
+		return nil, err
+	}
+	size := 0
+	for _, output := range outputs.Templates {
+		const bytesPerOutput = 200
+		size += bytesPerOutput + len(output.Text)
+	}
+	e.renders.Put(key, outputs, size)
+	return outputs, nil
+}
+
+type renderKey struct {
+	resolutionKey
+	release Installation
+}
+
+// Read is Render without running any template: it tells which charts are enabled, and their values.
+func (e *Engine) Read(chart *chartfile.Chart, values map[string]any) (*Outputs, error) {
+	resolved, err := e.resolve(chart, values)
+	if err != nil {
+		return nil, err
+	}
+	return resolved.newOutputs(), nil
+}
+
+func (e *Engine) runTemplates(ctx context.Context, chart *chartfile.Chart, request Request) (*Outputs, error) {
 	resolved, err := e.resolve(chart, request.Values)
 	if err != nil {
 		return nil, err
@@ -199,6 +235,7 @@ func (e *Engine) Render(ctx context.Context, chart *chartfile.Chart, request Req
 	defer run.close()
 
 	outputs := resolved.newOutputs()
+	outputs.Templates = make([]Output, 0, len(resolved.templates))
 	for _, file := range resolved.templates {
 		if request.Only != nil && !request.Only(file.Chart, file.File) {
 			continue

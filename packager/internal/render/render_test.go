@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -104,7 +105,8 @@ func TestTemplatesRunAsInHelm(t *testing.T) {
 		`{{ deepCopy .Values }} {{ deepCopy .Release }} {{ (deepCopy .Values).AsMap.m }} {{ mustToJson .Values.m }}`,
 		`{{ .Files.Get "f/a.txt" }} {{ .Files.Lines "f/a.txt" }} {{ .Files.GetBytes "no" }}`,
 		`{{ (.Files.Glob "f/*").AsConfig }} {{ (.Files.Glob "**.txt").AsSecrets }} {{ len (.Files.Glob "[") }}`,
-		`{{ tpl "{{ define \"x\" }}in{{ end }}{{ include \"x\" . }}" . }} {{ include "x" . }}{{ define "x" }}o{{ end }}`,
+		`{{ tpl "{{ define \"x\" }}in{{ end }}{{ include \"x\" . }}" . }}` +
+			`{{ include "x" . }}{{ define "x" }}out{{ end }}`,
 		`{{ tpl "{{/**/}}" . }} {{ tpl "" . }} {{ tpl "{{ .Values.no }}" . }}`,
 		`{{ define "x" }}[{{ . }}]{{ end }}{{ template "x" }}{{ template "x" .Values.no }}{{ template "x" 1 | add1 }}`,
 		`{{ block "b" .Values.m }}{{ .k }}{{ end }} {{ range until 3 }}{{ if . }}{{ break }}{{ end }}x{{ end }}`,
@@ -123,6 +125,7 @@ func TestTemplatesRunAsInHelm(t *testing.T) {
 		`{{ $d := dict "a" 1 }}{{ $_ := set $d "self" $d }}{{ $_ = set $d "a" 2 }}{{ $d.self.self.a }}`,
 		`{{ $s := repeat 999 "a b c" }}{{ replace " " "" $s | sha1sum }} {{ replace " " "-" $s | sha1sum }}`,
 		`{{ regexMatch "a+" "baa" }} {{ regexMatch "(" "(" }} {{ regexFind "a+" "baa" }}`,
+		`{{ $s := repeat 999 "z,b,c" }}{{ range 2 }}{{ $l := splitList "," $s }}{{ $l }}{{ sortAlpha $l }}{{ end }}`,
 		`{{ regexFind "(" "(" }}`,
 		`{{ $c := deepCopy . }}{{ $_ := set $c.Values "big" 1 }}{{ .Values.big }} {{ $c.Files.Get "f/a.txt" }}`,
 		`{{ required "needed" .Values.no }}`,
@@ -213,7 +216,8 @@ func TestErrorsNameTheFileOfThisChart(t *testing.T) {
 			t.Fatal(err)
 		}
 		want := name + "/templates/_" + name + ".tpl:2:"
-		if err := outputs.Templates[0].Err; !errors.Is(err, render.ErrTemplate) || !strings.Contains(err.Error(), want) {
+		err = outputs.Templates[0].Err
+		if !errors.Is(err, render.ErrTemplate) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -228,8 +232,9 @@ func TestRandomFunctionsFollowTheSeed(t *testing.T) {
 		chart, fast := oneTemplate(t, "{{ "+call+" }}"), newEngine(t)
 		for _, engine := range []*render.Engine{fast, fast.For(render.Helm4).Native()} {
 			var texts []string
-			for _, seed := range []int{0, 0, 1} {
-				outputs, err := engine.Render(t.Context(), chart, render.Request{Release: render.Installation{Seed: seed}})
+			for i, seed := range []int{0, 0, 1} {
+				request := render.Request{Release: render.Installation{Name: strconv.Itoa(i), Seed: seed}}
+				outputs, err := engine.Render(t.Context(), chart, request)
 				if err != nil || outputs.Templates[0].Err != nil {
 					t.Fatal(call, outputs, err)
 				}

@@ -26,8 +26,7 @@ type resolutionKey struct {
 }
 
 func (r *resolution) newOutputs() *Outputs {
-	templates := make([]Output, 0, len(r.templates))
-	return &Outputs{Templates: templates, CRDFiles: r.crdFiles, Enabled: r.enabled, Values: r.values}
+	return &Outputs{CRDFiles: r.crdFiles, Enabled: r.enabled, Values: r.values}
 }
 
 // resolve returns what Helm makes of a chart and the user's values.
@@ -55,7 +54,7 @@ func (e *Engine) resolve(chart *chartfile.Chart, given map[string]any) (*resolut
 
 func (e *Engine) resolveOnce(chart *chartfile.Chart, given map[string]any) (*resolution, error) {
 	var reader digester
-	key := resolutionKey{chart, e.helm, reader.whole(given)}
+	key := resolutionKey{chart, e.helm, reader.given(given)}
 	if known, ok := e.resolutions.Get(key); ok && !reader.gaveUp {
 		return known, nil
 	}

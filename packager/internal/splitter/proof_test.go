@@ -13,6 +13,7 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/prove"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/split"
 )
 
@@ -84,5 +85,46 @@ func TestVerifyTellsTheGapsOfFormatOneFromItsFaults(t *testing.T) {
 		if _, err := Verify(t.Context(), upstream, parent, VerifyOptions{}); !errors.Is(err, ErrProof) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestGeneratedChartsRenderAlikeOnEveryEngine(t *testing.T) {
+	for seed := range uint64(4) {
+		files, _ := testchart.Random(seed)
+		pair, err := Split(t.Context(), files.Pack(t), SplitOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		parent, err := chartfile.Load(pair.Parent.Data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		engine, err := render.NewEngine(render.Cluster{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		companion := format.CompanionOf(parent)
+		for _, switches := range []Values{{}, {"enabled": false}, {"installOnce": true}, {"installOnce": false}} {
+			for _, helm := range render.Helms {
+				rendersAlike(t, engine.For(helm), parent, Values{companion.Name(): switches})
+				rendersAlike(t, engine.For(helm), companion.Chart, switches)
+			}
+		}
+	}
+}
+
+// rendersAlike holds an engine to print what Helm's own does, or to refuse where that does.
+func rendersAlike(t *testing.T, engine *render.Engine, chart *chartfile.Chart, values Values) {
+	t.Helper()
+	request := render.Request{Values: values, Release: render.Probe}
+	want, helmErr := engine.Native().Render(t.Context(), chart, request)
+	got, err := engine.Render(t.Context(), chart, request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	refuses := slices.ContainsFunc(got.Templates, func(o render.Output) bool { return o.Refusal != "" })
+	sameText := func(a, b render.Output) bool { return a.Text == b.Text }
+	if refuses != (helmErr != nil) || !refuses && !slices.EqualFunc(want.Templates, got.Templates, sameText) {
+		t.Errorf("%s with %v differs from %s, which says %v", chart.Name(), values, engine.Helm(), helmErr)
 	}
 }
