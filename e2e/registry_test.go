@@ -3,10 +3,12 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"path/filepath"
@@ -14,7 +16,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/crane"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
 	"github.com/crdsplit/crdsplit/internal/testserver"
+	"github.com/crdsplit/crdsplit/oci"
 )
 
 // packaged is what `crdsplit package -o json` prints.
@@ -163,5 +172,53 @@ func TestFlakyWayToARealRegistry(t *testing.T) {
 			t.Errorf("after %+v, a clean run gave %+v", flaky, clean)
 		}
 		sh.run("helm", "pull", mirror+"/git-operator", "--plain-http")
+	}
+}
+
+// A real registry keeps each repository's blobs apart, mounts them, and serves ranges.
+func TestImagesBetweenRealRegistries(t *testing.T) {
+	t.Parallel()
+	upstream := watched(t, startDistribution(t, distributionOptions{}))
+	mirror := watched(t, startDistribution(t, distributionOptions{}))
+	base := static.NewLayer(bytes.Repeat([]byte("base"), 1<<18), types.DockerLayer)
+	baseDigest, err := base.Digest()
+	check(t, err)
+	image, err := mutate.AppendLayers(empty.Image, base)
+	check(t, err)
+	client, err := oci.NewClient(oci.Options{
+		PlainHTTP:  true,
+		Registries: map[string]string{"images.example.com": upstream.Host},
+	})
+	check(t, err)
+	store, err := client.Destination(mirror.OCI("m"))
+	check(t, err)
+	mirrorImage := func(name string) {
+		found, err := client.ResolveImage(t.Context(), "images.example.com/"+name+":1", nil)
+		check(t, err)
+		status, err := store.PushImage(t.Context(), found, oci.PushOptions{})
+		if err != nil || status != oci.Pushed {
+			t.Fatalf("%s was %s: %v", name, status, err)
+		}
+	}
+
+	names := []string{"first", "second", "third"}
+	for _, name := range names {
+		check(t, crane.Push(image, upstream.Host+"/"+name+":1"))
+	}
+	upstream.Inject(testserver.On("GET .*"+baseDigest.Hex, testserver.First(1, testserver.CutOff)))
+	for _, name := range names {
+		mirrorImage(name)
+	}
+	if uploads := mirror.Requests("PUT", "/uploads/"); len(uploads) != 2 {
+		t.Errorf("one config and one layer took these uploads: %v", uploads)
+	}
+
+	lost := "/v2/m/images.example.com/first/blobs/" + baseDigest.String()
+	mirror.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodDelete, lost, nil))
+	mirrorImage("first")
+	for _, name := range names {
+		copied, err := crane.Pull(mirror.Host + "/m/images.example.com/" + name + ":1")
+		check(t, err)
+		check(t, crane.Save(copied, name, filepath.Join(t.TempDir(), "image.tar")))
 	}
 }

@@ -16,13 +16,15 @@ import (
 const (
 	// transfersPerSource bounds the blobs that are on their way from one host, and so the memory of a run.
 	transfersPerSource = 24
-	// maxManifests bounds the manifests of one image, with those of its attachments.
-	maxManifests = 2000
+	// The manifests of one image and of its attachments are held in memory, so they have limits.
+	maxManifests     = 2000
+	maxManifestBytes = 64 << 20
 	// partsAtOnce bounds the goroutines for the parts of one manifest.
 	partsAtOnce = 32
 )
 
-var errTooManyManifests = fmt.Errorf("it is over the limit of %d manifests", maxManifests)
+var errTooManyManifests = fmt.Errorf("its manifests are over the limit of %d files or %d MiB",
+	maxManifests, maxManifestBytes>>20)
 
 // copier copies manifests, with all that they list, from one repository to
 // another. It writes nothing that the destination has.
@@ -34,6 +36,8 @@ type copier struct {
 	dryRun bool
 	// changed is set once something was written, or would have been.
 	changed atomic.Bool
+	// loaded counts the bytes of the manifests in copies.
+	loaded atomic.Int64
 
 	mu sync.Mutex
 	// copies lets a manifest that is listed twice be copied once.
@@ -75,6 +79,9 @@ func (c *copier) copyManifest(ctx context.Context, d digest.Digest, expected boo
 			doc, there, err := c.load(ctx, d, expected)
 			if err != nil {
 				return nil, err
+			}
+			if c.loaded.Add(int64(len(doc.raw))) > maxManifestBytes {
+				return nil, fmt.Errorf("%s: %w", c.from, errTooManyManifests)
 			}
 			if err := c.copyParts(ctx, doc, expected); err != nil || there {
 				return doc, err

@@ -138,8 +138,8 @@ func (l *layout) setEntry(name string, entry ocispec.Descriptor) error {
 		return err
 	}
 	entry.Annotations = map[string]string{ocispec.AnnotationRefName: name}
-	entries := slices.DeleteFunc(index.Manifests, func(e ocispec.Descriptor) bool { return entryName(e) == name })
-	index.Manifests = append(entries, entry)
+	isReplaced := func(other ocispec.Descriptor) bool { return entryName(other) == name }
+	index.Manifests = append(slices.DeleteFunc(index.Manifests, isReplaced), entry)
 	slices.SortStableFunc(index.Manifests, func(a, b ocispec.Descriptor) int {
 		return strings.Compare(entryName(a), entryName(b))
 	})

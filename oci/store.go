@@ -118,8 +118,9 @@ func (s *Store) chartAt(ctx context.Context, name, reference string) (*Manifest,
 // chartInIndex finds the chart that an index lists, perhaps beside images. Of
 // several charts, it takes the one that has the repository's name.
 func chartInIndex(ctx context.Context, repo repository, name string, index *document) (*Manifest, error) {
-	if len(index.children) > maxManifests {
-		return nil, errTooManyManifests
+	const maxEntries = 64
+	if len(index.children) > maxEntries {
+		return nil, fmt.Errorf("%w but an index of over %d entries; name one by its digest", ErrNotChart, maxEntries)
 	}
 	var charts, namesakes []*Manifest
 	for _, child := range index.children {
