@@ -96,6 +96,10 @@ func steps(work workspace) []step {
 			work.command(exitCheckFailed, "diff", published, nextVersionDir, "--plain-http"),
 		},
 		{
+			"Write JSON schemas of a chart's CRDs, for editors and kubeconform.",
+			work.command(exitDone, "export", published, "--plain-http", "--format", "jsonschema", "-d", "schemas"),
+		},
+		{
 			"List the container images that a chart needs.",
 			work.command(exitDone, "images", published, "--plain-http"),
 		},

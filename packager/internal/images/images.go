@@ -1,13 +1,14 @@
 // Package images finds the container images that a chart names, and the values that point the
 // chart at a mirror of them. It learns both by rendering, and uses no network, disk or clock.
 //
-// The package has five terms:
+// The package has these terms:
 //
 //   - A mention is one place where a rendered object names an image.
 //   - A label is what introduces a piece of text: a mapping's key, a variable's name or a flag.
 //   - A view is what a chart renders under one set of values, read for mentions.
 //   - A knob is a value, or one word of a value, that may supply a part of an image's name.
 //   - A marker is a made-up word that is put in a knob to see where the knob's text comes out.
+//   - A goal is a mention that does not name the mirror yet, and a lead is a knob that may mend it.
 package images
 
 import (
@@ -172,7 +173,7 @@ func (c catalog) addOptional(mentions []mention) {
 }
 
 func (c catalog) note(m mention, optional bool) {
-	if c.exclude.match(m.name) {
+	if m.Confidence == "" || c.exclude.match(m.name) {
 		return
 	}
 	reference := m.name.String()

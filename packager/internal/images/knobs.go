@@ -1,11 +1,6 @@
 package images
 
-import (
-	"maps"
-	"regexp"
-	"slices"
-	"strings"
-)
+import "strings"
 
 // knob is a value, or one word of a value, that may supply a part of an image's name.
 type knob struct {
@@ -76,72 +71,6 @@ func writtenKnobs(values map[string]any, goals []goal) []knob {
 		}
 	})
 	return knobs
-}
-
-// valueRead matches a template's path into the values, such as .Values.a.b or ((.Values.a).b).c.
-var valueRead = regexp.MustCompile(`\.Values((?:\)?\.\w+)+)`)
-
-// partKeys are the keys that a helper may read from a mapping that it is handed whole. A template's
-// text does not show which mapping that is, so they are tried in each mapping that it could be.
-var partKeys = []string{"registry", "repository", "image", "name", "tag"}
-
-// blankKnobs returns the values of one chart that are empty, or that its templates read and nothing sets.
-func blankKnobs(values map[string]any, n instance) []knob {
-	paths := map[string]valuePath{}
-	isMapping := map[string]bool{"global": true}
-	add := func(path valuePath) {
-		if path[0] != "global" {
-			path = n.scope.with(path...)
-		}
-		paths[path.String()] = path
-		for depth := range path {
-			isMapping[path[:depth].String()] = true
-		}
-	}
-	own := n.scope.in(values)
-	walkValues(own, nil, func(path valuePath, value any) {
-		if len(path) == 0 {
-			return
-		}
-		add(path)
-		if _, isMap := value.(map[string]any); isMap && evidenceOf(path[len(path)-1]) >= labelled {
-			for _, key := range partKeys {
-				add(path.with(key))
-			}
-		}
-	})
-	// A library chart's helpers read the values of the chart that includes them.
-	for _, source := range instancesOf(n.chart) {
-		if source.chart != n.chart && source.chart.Helm.Metadata.Type != "library" {
-			continue
-		}
-		for _, template := range source.chart.Helm.Templates {
-			for _, match := range valueRead.FindAllSubmatch(template.Data, -1) {
-				add(strings.FieldsFunc(string(match[1]), func(r rune) bool { return r == '.' || r == ')' }))
-			}
-		}
-	}
-
-	var knobs []knob
-	for _, key := range slices.Sorted(maps.Keys(paths)) {
-		if !isMapping[key] && isBlank(values, paths[key]) {
-			knobs = append(knobs, knob{path: paths[key]})
-		}
-	}
-	return knobs
-}
-
-// isBlank tells whether a string can be put at a path without taking another value's place.
-func isBlank(values map[string]any, path valuePath) bool {
-	if value := path.in(values); value != nil {
-		return value == ""
-	}
-	for depth := len(path) - 1; ; depth-- {
-		if parent := path[:depth].in(values); parent != nil {
-			_, isMap := parent.(map[string]any)
-			return isMap
-		}
-	}
 }
 
 func commonPrefix(a, b string) string {

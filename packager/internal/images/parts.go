@@ -87,38 +87,40 @@ func (s *scanner) join(entries []entry, at position) {
 	groups := groupParts(entries)
 	for _, key := range slices.Sorted(maps.Keys(groups)) {
 		parts := groups[key]
-		around := unlabelled
-		if parts.labelled || at.around > unlabelled {
-			around = labelled
-		}
-		if !parts.hasRepository(at.around) {
-			if at.around == imageField && parts.tag.text != "" {
-				s.notePartial(at)
-			}
-			continue
-		}
-		text, used := parts.spell(around, at.shared)
-		if shapeOf(text).suffix == "" && !hasMarker(text) {
-			if at.around == imageField && parts.repository.text != "" {
-				s.notePartial(at)
-			}
-			continue
-		}
-		// A name that one entry holds whole is read with the rest of that entry's text.
-		isWhole := text == used[0].text
-		if isWhole && len(used) == 1 || !s.mention(text, around, mentionID{field: used[0].field, word: 1}) {
-			continue
-		}
-		// Only the application knows how it puts the parts of its own configuration together, or
-		// which registry it puts before a lone name.
-		isLoneName := used[0] == parts.name && shapeOf(text).isBare()
-		if !isWhole && (at.embedding > 0 || isLoneName) {
-			s.mentions[len(s.mentions)-1].Confidence = Guess
-		}
-		for _, e := range used {
-			s.joined[e.node] = true
+		isComplete := parts.hasRepository(at.around) && s.joinParts(parts, at)
+		hasSome := parts.repository.text != "" || parts.tag.text != ""
+		if !isComplete && hasSome && at.around == imageField {
+			s.notePartial(at)
 		}
 	}
+}
+
+// joinParts records one image, and tells whether the parts give a name with its tag or its digest.
+func (s *scanner) joinParts(parts *nameParts, at position) bool {
+	around := unlabelled
+	if parts.labelled || at.around > unlabelled {
+		around = labelled
+	}
+	text, used := parts.spell(around, at.shared)
+	if shapeOf(text).suffix == "" && !hasMarker(text) {
+		return false
+	}
+	if len(used) == 1 {
+		return true // One entry holds the whole name, and is read like any other text.
+	}
+	if !s.mention(text, around, mentionID{field: used[0].field, word: 1}) {
+		return false
+	}
+	for _, e := range used {
+		s.joined[e.node] = true
+	}
+	// Only the application knows how it puts the parts of its own configuration together, or which
+	// registry it puts before a lone name.
+	isLoneName := used[0] == parts.name && shapeOf(text).isBare()
+	if text != used[0].text && (at.embedding > 0 || isLoneName) {
+		s.mentions[len(s.mentions)-1].Confidence = Guess
+	}
+	return true
 }
 
 // hasRepository tells whether the parts say which image they are of. Nearly everything has a name,
@@ -144,7 +146,7 @@ func (p *nameParts) spell(around evidence, shared nameParts) (string, []entry) {
 		tag = cmp.Or(tag, nonEmpty(shared.tag))
 	}
 	// An empty registry counts as used, since a value that fills it in changes nothing but the name.
-	if registry.node != nil && (registry.text == "" || shapeOf(text).host == "") {
+	if registry.node != nil && (registry.text == "" || shapeOf(text).host == "" && isRegistry(registry.text)) {
 		text = path.Join(registry.text, text)
 		used = append(used, registry)
 	}
@@ -163,11 +165,15 @@ func (p *nameParts) spell(around evidence, shared nameParts) (string, []entry) {
 	return text, used
 }
 
+// isRegistry tells a registry's address from a switch or a title under the same key.
+func isRegistry(text string) bool { return shapeOf(text+"/image").host != "" || hasMarker(text) }
+
 // spellRepository returns what stands between the registry and the tag.
 func (p *nameParts) spellRepository(around evidence) (string, []entry) {
 	repository, last := nonEmpty(p.repository), nonEmpty(p.image)
 	// Beside a full repository, a name is only the title of a list's item.
-	isOrganization := !strings.Contains(shapeOf(repository.text).path, "/") && path.Base(repository.text) != p.name.text
+	isShort := !strings.Contains(shapeOf(repository.text).path, "/")
+	isOrganization := isShort && path.Base(repository.text) != p.name.text
 	if last.text == "" && around > unlabelled && isOrganization {
 		last = nonEmpty(p.name)
 	}
@@ -176,6 +182,8 @@ func (p *nameParts) spellRepository(around evidence) (string, []entry) {
 		return repository.text, []entry{repository}
 	case repository.text == "" || shapeOf(last.text).host != "":
 		return last.text, []entry{last}
+	case !shapeOf(last.text).isBare() && !isRegistry(repository.text):
+		return last.text, []entry{last} // The repository is of something else, such as the source code.
 	}
 	return path.Join(repository.text, last.text), []entry{last, repository}
 }

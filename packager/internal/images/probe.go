@@ -1,7 +1,6 @@
 package images
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -112,53 +111,6 @@ func (p prober) follow(ctx context.Context, knobs []knob, goals []goal) ([]lead,
 	return append(leads, more...), err
 }
 
-// followBlanks is follow for blank knobs. A chart has hundreds, and one that is filled in may hide
-// another, as a global registry hides an image's own. So it marks them all, follows one by one the
-// few that come out in the goals' fields, and goes on with the rest until none comes out.
-func (p prober) followBlanks(ctx context.Context, knobs []knob, goals []goal) ([]lead, error) {
-	if len(knobs) == 0 || len(goals) == 0 || p.exhausted() {
-		return nil, nil
-	}
-	marked, err := p.mark(ctx, knobs, goals)
-	if err != nil {
-		return nil, err
-	}
-	reached := marked.markersNear(goals)
-	if len(reached) == 0 {
-		upset := marked.lacks(goals)
-		return inHalves(knobs, func(half []knob) ([]lead, error) { return p.followBlanks(ctx, half, upset) })
-	}
-	leads := marked.spelledLeads(knobs, goals)
-	// A name with a single marker in it needs no render of its own.
-	texts := marked.texts()
-	explained := map[mentionID]bool{}
-	for _, g := range goals {
-		found := leadsIn(texts[g.id], knobs, g)
-		if len(found) == 1 && len(markersIn(texts[g.id])) == 1 {
-			leads = append(leads, found...)
-			explained[g.id] = true
-		}
-	}
-	var rest []knob
-	for number, k := range knobs {
-		if reached[number] == nil {
-			rest = append(rest, k)
-			continue
-		}
-		unexplained := slices.DeleteFunc(reached[number], func(g goal) bool { return explained[g.id] })
-		found, err := p.follow(ctx, []knob{k}, unexplained)
-		if err != nil {
-			return nil, err
-		}
-		leads = append(leads, found...)
-	}
-	if len(rest) == len(knobs) {
-		return leads, nil // What looked like a marker was the chart's own text.
-	}
-	more, err := p.followBlanks(ctx, rest, goals)
-	return append(leads, more...), err
-}
-
 // inHalves runs a search on each half of the knobs, if there are two or more.
 func inHalves(knobs []knob, search func(half []knob) ([]lead, error)) ([]lead, error) {
 	if len(knobs) < 2 {
@@ -209,32 +161,6 @@ func leadsIn(marked string, knobs []knob, g goal) []lead {
 	return leads
 }
 
-// spelledLeads returns a lead for each goal whose name has become nothing but markers, as in
-// REGISTRY/REPOSITORY:TAG. Such knobs replace a name that the chart computes, and work only together.
-func (w *view) spelledLeads(knobs []knob, goals []goal) []lead {
-	texts := w.texts()
-	var leads []lead
-	for _, g := range goals {
-		wanted := shapeOf(g.wanted)
-		tag := cmp.Or(strings.TrimPrefix(wanted.suffix, ":"), "latest")
-		parts := map[string][]string{
-			":":  {wanted.host + "/" + wanted.path, tag},
-			"/":  {wanted.host, wanted.path + wanted.suffix},
-			"/:": {wanted.host, wanted.path, tag},
-		}[withoutMarkers(texts[g.id])]
-		var turns []turn
-		for _, number := range markersIn(texts[g.id]) {
-			if number < len(knobs) && len(turns) < len(parts) {
-				turns = append(turns, turn{knobs[number], parts[len(turns)]})
-			}
-		}
-		if len(turns) > 0 && len(turns) == len(parts) {
-			leads = append(leads, lead{goal: g.id, turn: turns[0], along: turns[1:]})
-		}
-	}
-	return leads
-}
-
 // texts returns the text of each mention.
 func (w *view) texts() map[mentionID]string {
 	texts := make(map[mentionID]string, len(w.mentions))
@@ -242,40 +168,4 @@ func (w *view) texts() map[mentionID]string {
 		texts[m.id] = m.Text
 	}
 	return texts
-}
-
-var listIndex = regexp.MustCompile(`\[\d+\]`)
-
-// loosely returns an id without its numbers. Values that were blank add objects and items to lists,
-// which shifts the others.
-func loosely(id mentionID) mentionID {
-	return mentionID{file: id.file, field: listIndex.ReplaceAllString(id.field, "[]")}
-}
-
-// markersNear returns, for each marker's number, the goals in whose kind of field it came out.
-func (w *view) markersNear(goals []goal) map[int][]goal {
-	numbers := map[mentionID][]int{}
-	for _, m := range w.mentions {
-		numbers[loosely(m.id)] = append(numbers[loosely(m.id)], markersIn(m.Text)...)
-	}
-	near := map[int][]goal{}
-	for _, g := range goals {
-		for _, number := range slices.Compact(slices.Sorted(slices.Values(numbers[loosely(g.id)]))) {
-			near[number] = append(near[number], g)
-		}
-	}
-	return near
-}
-
-// lacks returns the goals whose names are no longer in their files.
-func (w *view) lacks(goals []goal) []goal {
-	type sighting struct {
-		file fileID
-		text string
-	}
-	seen := map[sighting]bool{}
-	for _, m := range w.mentions {
-		seen[sighting{m.id.file, m.Text}] = true
-	}
-	return slices.DeleteFunc(slices.Clone(goals), func(g goal) bool { return seen[sighting{g.id.file, g.Text}] })
 }

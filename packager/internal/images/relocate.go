@@ -65,7 +65,7 @@ func relocate(ctx context.Context, v *viewer, original *view, opts Options, imag
 	destination, exclude := opts.destination(), newPatterns(opts.Exclude)
 	for _, m := range original.mentions {
 		r.wanted[m.id] = m.Text
-		if !exclude.match(m.name) && !isBelow(m.name, destination) {
+		if m.Confidence != "" && !exclude.match(m.name) && !isBelow(m.name, destination) {
 			repository := destination + "/" + m.name.Path()
 			r.wanted[m.id] = repository + shapeOf(m.Text).suffix
 			r.repositories[withoutSuffix(m.Text)] = repository

@@ -20,8 +20,8 @@ const labelReach = 2
 
 // mention is one place where an image is named.
 type mention struct {
+	// Place has no confidence if the text counts only because it holds a marker.
 	Place
-	// name is empty if the text holds a marker.
 	name imagename.Name
 	// isStem is set for a repository with no tag under a label such as baseImage, to which a program
 	// may well add a tag of its own.
@@ -248,15 +248,15 @@ func (s *scanner) embedded(text string, at position) bool {
 
 // mention records a word if it names an image or holds a marker, and tells whether it did.
 func (s *scanner) mention(word string, around evidence, id mentionID) bool {
-	m := mention{Place: Place{Field: id.field, Text: word}, id: id}
-	if !hasMarker(word) {
-		var isImage bool
-		m.name, m.Confidence, isImage = judge(word, around)
-		if !isImage {
-			return false
-		}
-		m.isStem = around == labelled && shapeOf(word).suffix == ""
+	name, confidence, isImage := judge(word, around)
+	if !isImage && !hasMarker(word) {
+		return false
 	}
-	s.mentions = append(s.mentions, m)
+	s.mentions = append(s.mentions, mention{
+		Place:  Place{Field: id.field, Text: word, Confidence: confidence},
+		name:   name,
+		isStem: around == labelled && shapeOf(word).suffix == "",
+		id:     id,
+	})
 	return true
 }

@@ -66,6 +66,7 @@ func TestScanFindsImagesWhereverTheyStand(t *testing.T) {
 		{`images: [{name: a, newName: ex.io/a, newTag: "2"}]`, "likely ex.io/a:2"},
 		{`images: [{name: first, repository: ex.io/team/a, tag: "2"}]`, "likely ex.io/team/a:2"},
 		{`images: {web: "a/web:x", cache: "redis:7.2"}`, "likely a/web:x, guess library/redis:7.2"},
+		{`build: {repository: team/source, image: "team/app:1", registry: "off"}`, "likely team/app:1"},
 		{`agent: {repository: quay.io/a/agent, tag: v1}`, "guess quay.io/a/agent:v1"},
 		{`properties: {image: {type: string, default: "a/b:1"}}`, "likely a/b:1"},
 
