@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/crdsplit/crdsplit/internal/transport"
 )
 
 // app is one run of the program: its streams, and the flags that all commands share.
@@ -102,6 +104,8 @@ func (a *app) notice(format string, args ...any) {
 
 // fail reports why the command failed, and returns its exit code.
 func (a *app) fail(message string, code int) int {
+	// A message may repeat any argument, and any argument may be a URL with a password.
+	message = transport.Redact(message, os.Args[1:])
 	a.notice("Error: %s", message)
 	if a.output == formatJSON && !a.printed {
 		failure := struct {

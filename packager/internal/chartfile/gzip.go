@@ -2,9 +2,9 @@ package chartfile
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/binary"
 	"hash/crc32"
+	"hash/maphash"
 	"slices"
 	"sync"
 
@@ -108,19 +108,33 @@ func CompressedSize(data []byte) int {
 	return size
 }
 
-// knownSegments holds segments by the digest of their data.
-var knownSegments = cache.New[[sha256.Size]byte, []byte](10 << 20)
+// knownSegment is a segment and the data that it holds.
+type knownSegment struct{ data, segment []byte }
+
+// knownSegments holds segments by a hash of their data. Comparing the data itself is several times
+// faster than a digest that could be trusted alone.
+var (
+	knownSegments = cache.New[uint64, knownSegment](24 << 20)
+	hashSeed      = maphash.MakeSeed()
+)
+
+func segmentOf(data []byte) []byte {
+	hash := maphash.Bytes(hashSeed, data)
+	if known, ok := knownSegments.Get(hash); ok && bytes.Equal(known.data, data) {
+		return known.segment
+	}
+	segment := deflate(data)
+	// Data may be a part of something far larger, which a copy does not keep alive.
+	knownSegments.Put(hash, knownSegment{bytes.Clone(data), segment}, len(data)+cap(segment))
+	return segment
+}
 
 var compressors = sync.Pool{New: func() any {
 	w, _ := flate.NewWriter(nil, 5) // It fails only for an unknown level.
 	return w
 }}
 
-func segmentOf(data []byte) []byte {
-	digest := sha256.Sum256(data)
-	if segment, ok := knownSegments.Get(digest); ok {
-		return segment
-	}
+func deflate(data []byte) []byte {
 	var segment bytes.Buffer
 	segment.Grow(len(data) / 8)
 	compressor := compressors.Get().(*flate.Writer)
@@ -128,6 +142,5 @@ func segmentOf(data []byte) []byte {
 	compressor.Reset(&segment)
 	_, _ = compressor.Write(data) // A bytes.Buffer takes every write.
 	_ = compressor.Flush()
-	knownSegments.Put(digest, segment.Bytes(), segment.Cap())
 	return segment.Bytes()
 }

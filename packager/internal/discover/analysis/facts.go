@@ -51,12 +51,12 @@ type facts struct {
 
 func (f *facts) has(trait Trait) bool { return f.traits&trait != 0 }
 
-// knownFacts maps a weak pointer to a tree to its *facts. The engine keeps the trees that several
-// charts share, and an entry lasts just as long as its tree does.
+// knownFacts maps a weak pointer to the root of a tree to its *facts. Templates of the same text
+// share their root, across charts too, and an entry lasts just as long as that does.
 var knownFacts sync.Map
 
 func factsOf(tree *parse.Tree) *facts {
-	key := weak.Make(tree)
+	key := weak.Make(tree.Root)
 	if known, ok := knownFacts.Load(key); ok {
 		return known.(*facts)
 	}
@@ -65,7 +65,7 @@ func factsOf(tree *parse.Tree) *facts {
 	slices.Sort(f.literals)
 	f.literals = slices.Compact(f.literals)
 	knownFacts.Store(key, f)
-	runtime.AddCleanup(tree, knownFacts.Delete, any(key))
+	runtime.AddCleanup(tree.Root, knownFacts.Delete, any(key))
 	return f
 }
 
