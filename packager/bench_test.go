@@ -11,6 +11,9 @@ import (
 	"github.com/crdsplit/crdsplit/packager"
 )
 
+// The library remembers files by their content, so every turn of a benchmark after the first is like
+// the next version of a chart. Run with -benchtime=1x to time a chart that it has not seen.
+
 // eachSize runs a benchmark on charts of 2, 50 and 500 CRDs. The last two
 // differ tenfold, so equal MB/s means that time grows linearly.
 func eachSize(b *testing.B, run func(b *testing.B, upstream []byte)) {
@@ -79,7 +82,8 @@ func BenchmarkCorpus(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			values, _ := packager.ReadValues([]string{strings.TrimSuffix(path, ".tgz") + ".values.yaml"}, nil) // few charts have one
+			// Few charts have a values file beside them.
+			values, _ := packager.ReadValues([]string{strings.TrimSuffix(path, ".tgz") + ".values.yaml"}, nil)
 			mustSplit(b, archive, packager.SplitOptions{Values: values})
 		}
 	}

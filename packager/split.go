@@ -55,8 +55,8 @@ const (
 	NoticeSchema    = splitter.NoticeSchema
 )
 
-// Split moves the CRDs of a chart archive into a companion chart, and proves
-// the result. It uses no network, disk or clock, and is safe for concurrent use.
+// Split moves the CRDs of a chart archive into a companion chart, and proves the result. It is safe
+// for concurrent use. The same archive and options always give the same bytes.
 func Split(ctx context.Context, archive []byte, opts SplitOptions) (*Pair, error) {
 	return splitter.Split(ctx, archive, opts)
 }

@@ -50,13 +50,14 @@ func TestWorkersChangeNoResult(t *testing.T) {
 }
 
 func TestWorkersOutliveAnyChart(t *testing.T) {
+	const cycle = `{{ $d := dict }}{{ $_ := merge $d (dict "d" $d) }}`
 	opts := withWorkers(t, packager.SplitOptions{})
 	for _, test := range []struct {
 		name, template string
 		reason         error
 	}{
-		{"a cycle printed", `{{ $d := dict }}{{ $_ := merge $d (dict "d" $d) }}# {{ $d }}`, packager.ErrRunaway},
-		{"a cycle copied", `{{ $d := dict }}{{ $_ := merge $d (dict "d" $d) }}# {{ deepCopy $d | len }}`, packager.ErrRunaway},
+		{"a cycle printed", cycle + `# {{ $d }}`, packager.ErrRunaway},
+		{"a cycle copied", cycle + `# {{ deepCopy $d | len }}`, packager.ErrRunaway},
 		{"a huge result", `# {{ wrapWith 1 (repeat 99999 "y") (repeat 99999 "x") | len }}`, packager.ErrRunaway},
 		{"a broken template", `{{ if }}`, packager.ErrTemplate},
 		{"broken output", `a: [`, packager.ErrSyntax},

@@ -27,9 +27,6 @@ type File struct {
 	Data []byte
 }
 
-// Text returns the data of a file as a string. New code writes string(data).
-func Text(data []byte) string { return string(data) }
-
 // Find returns the data of the named file.
 func Find(files []File, name string) ([]byte, bool) {
 	for _, f := range files {

@@ -115,10 +115,10 @@ func TestTheValuesThatTurnCRDsOn(t *testing.T) {
 	}
 	const (
 		first     = "-- templates/a.yaml --\n"
-		second    = "-- templates/b.yaml --\n"
 		generated = "  conversion: {caBundle: {{ randAlpha 20 }}}\n"
 		required  = "  conversion: {url: {{ required \"give a URL\" .Values.url }}}\n"
 	)
+	plain := "-- templates/b.yaml --\n" + gated(".Values.b", "")
 	for name, test := range map[string]struct{ files, want string }{
 		"on already": {first + gated("true", ""), `null`},
 		"only those needed": {
@@ -131,8 +131,8 @@ func TestTheValuesThatTurnCRDsOn(t *testing.T) {
 				first + gated("include `on` .", ""),
 			`{"x":true}`,
 		},
-		"plain before generated": {first + gated(".Values.a", generated) + second + gated(".Values.b", ""), `{"b":true}`},
-		"plain before required":  {first + gated(".Values.a", required) + second + gated(".Values.b", ""), `{"b":true}`},
+		"plain before generated": {first + gated(".Values.a", generated) + plain, `{"b":true}`},
+		"plain before required":  {first + gated(".Values.a", required) + plain, `{"b":true}`},
 		"generated before none":  {first + gated(".Values.a", generated), `{"a":true}`},
 		"no setting that only hides the need": {
 			"-- values.yaml --\n{a: false, own: false}\n" +
@@ -214,12 +214,12 @@ func TestFixedWebhooks(t *testing.T) {
 
 func TestRemoteSchemas(t *testing.T) {
 	for schema, want := range map[string]string{
-		`{"properties": {"a": {"$ref": "https://a.invalid/s.json#/b"}}}`:                     "https://a.invalid/s.json",
-		`{"$id": "https://a.invalid/v.json", "properties": {"a": {"$ref": "other.json"}}}`:   "https://a.invalid/other.json",
-		`{"$schema": "https://a.invalid/meta"}`:                                              "https://a.invalid/meta",
-		`{"$schema": "http://json-schema.org/draft-07/schema#"}`:                             "",
-		`{"$ref": "https://a.invalid/in", "$defs": {"in": {"$id": "https://a.invalid/in"}}}`: "",
-		`{"default": {"$ref": "https://a.invalid/only-data"}}`:                               "",
+		`{"properties": {"a": {"$ref": "http://a.test/s.json#/b"}}}`:                 "http://a.test/s.json",
+		`{"$id": "http://a.test/v.json", "items": {"$ref": "other.json"}}`:           "http://a.test/other.json",
+		`{"$schema": "http://a.test/meta"}`:                                          "http://a.test/meta",
+		`{"$schema": "http://json-schema.org/draft-07/schema#"}`:                     "",
+		`{"$ref": "http://a.test/in", "$defs": {"in": {"$id": "http://a.test/in"}}}`: "",
+		`{"default": {"$ref": "http://a.test/only-data"}}`:                           "",
 	} {
 		got := ""
 		for _, remote := range find(t, "-- values.schema.json --\n"+schema).RemoteSchemas {

@@ -75,50 +75,53 @@ func jobDocuments(script *analysis.Script) []analysis.Document {
 func (f *finder) jobsOf(
 	instance *Instance, script *analysis.Script, documents []analysis.Document, rendered []render.Object,
 ) []Job {
-	var running []Job
-	for _, object := range rendered {
-		job := f.readJob(instance, script, object.Kind, object.Name(), object.Text)
-		if object.From.Instance == instance.ID && (job.Applies || job.Deletes) {
-			job.Default = true
-			running = append(running, job)
-		}
-	}
-
+	running := f.runningJobs(instance, script, rendered)
 	var jobs []Job
 	for _, document := range documents {
 		job := f.readJob(instance, script, document.Kinds[0], strings.Join(document.Names, " "), document.Text)
 		ways := instance.waysTo(script, document.Guard)
-		doesTheSame := func(other Job) bool { return other.Applies && job.Applies || other.Deletes && job.Deletes }
-		at := slices.IndexFunc(running, doesTheSame)
-		if at < 0 && len(documents) == 1 && len(running) == 1 {
-			at = 0
+		job.Off = switchesOff(ways)
+		job.Default = f.breaksByDefault(instance, script) && f.isMetByDefault(instance, ways)
+		// A loop can make several Jobs of one document, and a sole document must have made them all.
+		running = slices.DeleteFunc(running, func(other Job) bool {
+			isSame := len(documents) == 1 || other.Applies && job.Applies || other.Deletes && job.Deletes
+			if isSame {
+				job.absorb(other)
+			}
+			return isSame
+		})
+		if job.Applies || job.Deletes {
+			jobs = append(jobs, job)
 		}
-		switch {
-		case at >= 0:
-			job.Applies = job.Applies || running[at].Applies
-			job.Deletes = job.Deletes || running[at].Deletes
-			job.Foreign = job.Foreign || running[at].Foreign
-			job.Default = true
-			running = slices.Delete(running, at, at+1)
-		case job.Applies || job.Deletes:
-			job.Default = f.breaksByDefault(instance, script) && f.isMetByDefault(instance, ways)
-		default:
+	}
+	return append(jobs, running...)
+}
+
+// absorb adds to a Job, as its sketch shows it, what its render shows.
+func (j *Job) absorb(running Job) {
+	j.Applies = j.Applies || running.Applies
+	j.Deletes = j.Deletes || running.Deletes
+	j.Foreign = j.Foreign || running.Foreign
+	j.Default = true
+}
+
+// runningJobs returns the Jobs that the default values render, and that act on CRDs.
+func (f *finder) runningJobs(instance *Instance, script *analysis.Script, rendered []render.Object) []Job {
+	// A Job that runs while the chart's own CRDs are off must bring others.
+	ownAreOff := len(f.inv.Known) > 0 && !slices.ContainsFunc(f.inv.Default.Objects, render.Object.IsCRD)
+	var jobs []Job
+	for _, object := range rendered {
+		if object.From.Instance != instance.ID {
 			continue
 		}
-		job.Off = switchesOff(ways)
-		jobs = append(jobs, job)
-	}
-	jobs = append(jobs, running...)
-
-	// Where a Job runs in place of the chart's own CRDs, it must bring others.
-	for i, job := range jobs {
-		if job.Applies && job.Default && len(render.CRDs(f.inv.Default.Objects)) == 0 {
-			jobs[i].Foreign = true
+		job := f.readJob(instance, script, object.Kind, object.Name(), object.Text)
+		job.Default = true
+		job.Foreign = job.Foreign || job.Applies && ownAreOff
+		if job.Applies || job.Deletes {
+			jobs = append(jobs, job)
 		}
 	}
-	return slices.CompactFunc(jobs, func(a, b Job) bool {
-		return a.Applies == b.Applies && a.Deletes == b.Deletes && a.Default == b.Default && slices.Equal(a.Off, b.Off)
-	})
+	return jobs
 }
 
 // readJob says what the text of a Job does, with the shell scripts of the chart that it names.
@@ -160,7 +163,8 @@ func (f *finder) shellScript(from *analysis.Script, name string) string {
 // breaksByDefault tells whether a template needs values, so that a render says nothing about it.
 func (f *finder) breaksByDefault(instance *Instance, script *analysis.Script) bool {
 	return slices.ContainsFunc(f.inv.Default.Templates, func(output render.Output) bool {
-		return output.Instance == instance.ID && output.File == script.File && (output.Err != nil || output.Refusal != "")
+		stopped := output.Err != nil || output.Refusal != ""
+		return stopped && output.Instance == instance.ID && output.File == script.File
 	})
 }
 

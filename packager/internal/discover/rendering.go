@@ -8,10 +8,7 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// ProbeRelease is the release that charts are rendered for.
-var ProbeRelease = render.Probe
-
-// OtherRelease differs from ProbeRelease in everything, so a render for each shows what depends
+// OtherRelease differs from render.Probe in everything, so a render for each shows what depends
 // on the release or is random.
 var OtherRelease = render.Installation{Name: "other", Namespace: "elsewhere", Service: "Other", Seed: 1}
 

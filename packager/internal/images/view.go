@@ -143,7 +143,7 @@ func (v *viewer) read(output render.Output) *content {
 	text, parse := output.Text, manifest.Parse
 	switch {
 	case render.IsCRDFile(output.File):
-		text = chartfile.Text(output.Data)
+		text = string(output.Data)
 		parse = func(_ string, depth manifest.Depth) ([]manifest.Object, error) {
 			return manifest.ParseFile(output.Data, depth)
 		}

@@ -8,31 +8,19 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
+	"github.com/crdsplit/crdsplit/internal/keep"
 	"github.com/crdsplit/crdsplit/internal/yamledit"
 )
 
-// The annotations that keep Helm and Argo CD from deleting a CRD.
+// The annotations that Protect sets.
 const (
-	PolicyAnnotation = "helm.sh/resource-policy"
-	SyncAnnotation   = "argocd.argoproj.io/sync-options"
+	PolicyAnnotation = keep.PolicyAnnotation
+	SyncAnnotation   = keep.OptionsAnnotation
 )
-
-// The sync options that Protect sets.
-const (
-	noPrune         = "Prune=false"
-	noDelete        = "Delete=false"
-	serverSideApply = "ServerSideApply=true"
-)
-
-// applyLimit is a little under the 256 KiB that annotations may hold. A client-side apply stores
-// the whole object there, as JSON.
-const applyLimit = 240 << 10
 
 // IsProtected tells whether the object has the annotations that Protect adds.
 func (o Object) IsProtected() bool {
-	options := o.syncOptionsBut()
-	return o.Annotation(PolicyAnnotation) == "keep" &&
-		slices.Contains(options, noPrune) && slices.Contains(options, noDelete)
+	return o.Annotation(keep.PolicyAnnotation) == keep.Policy && keep.HasOptions(o.Annotation(keep.OptionsAnnotation))
 }
 
 // Protect returns the object as a file, with the annotations that keep Helm and Argo CD from
@@ -49,8 +37,9 @@ func (o Object) Protect(drop func(section, key string) bool) ([]byte, error) {
 			o.dropEntries(metadata, drop)
 		}
 		annotations := yamledit.Child(metadata, "annotations", yaml.MappingNode)
-		yamledit.Child(annotations, PolicyAnnotation, yaml.ScalarNode).SetString("keep")
-		yamledit.Child(annotations, SyncAnnotation, yaml.ScalarNode).SetString(o.protectedSyncOptions())
+		yamledit.Child(annotations, keep.PolicyAnnotation, yaml.ScalarNode).SetString(keep.Policy)
+		options := keep.WithOptions(o.Annotation(keep.OptionsAnnotation), o.isLarge())
+		yamledit.Child(annotations, keep.OptionsAnnotation, yaml.ScalarNode).SetString(options)
 	})
 	if err != nil {
 		return nil, err
@@ -85,32 +74,16 @@ func (o Object) dropEntries(metadata *yaml.Node, drop func(section, key string) 
 	}
 }
 
-// protectedSyncOptions merges the protective options into upstream's.
-func (o Object) protectedSyncOptions() string {
-	wanted := []string{noPrune, noDelete}
+// isLarge tells whether the object, as JSON, is too large for a client-side apply.
+func (o Object) isLarge() bool {
 	// Less its deep indentation, YAML is about as long as its JSON.
-	const eightSpaces = "        "
-	if len(o.Text) > applyLimit && len(o.Text)-len(eightSpaces)*strings.Count(o.Text, eightSpaces) > applyLimit {
-		wanted = append(wanted, serverSideApply)
-	}
-	return strings.Join(append(o.syncOptionsBut(wanted...), wanted...), ",")
+	const indent = "        "
+	return len(o.Text) > keep.ApplyLimit && len(o.Text)-len(indent)*strings.Count(o.Text, indent) > keep.ApplyLimit
 }
 
 // OtherSyncOptions returns the sync options that Protect never touches.
 func (o Object) OtherSyncOptions() []string {
-	return o.syncOptionsBut(noPrune, noDelete, serverSideApply)
-}
-
-// syncOptionsBut returns the object's sync options, without any that sets what one of replaced does.
-func (o Object) syncOptionsBut(replaced ...string) []string {
-	var options []string
-	for option := range strings.SplitSeq(o.Annotation(SyncAnnotation), ",") {
-		option = strings.TrimSpace(option)
-		name, _, _ := strings.Cut(option, "=")
-		setsTheSame := func(other string) bool { return strings.HasPrefix(other, name+"=") }
-		if name != "" && !slices.ContainsFunc(replaced, setsTheSame) {
-			options = append(options, option)
-		}
-	}
-	return options
+	ours := strings.Split(keep.WithOptions("", true), ",")
+	merged := strings.Split(keep.WithOptions(o.Annotation(keep.OptionsAnnotation), true), ",")
+	return slices.DeleteFunc(merged, func(option string) bool { return slices.Contains(ours, option) })
 }

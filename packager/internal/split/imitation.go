@@ -84,7 +84,7 @@ func (s *splitter) imitationFiles(ctx context.Context) ([]chartfile.File, error)
 // imitation describes upstream with the values of the set, as one Helm reads it.
 func (s *splitter) imitation(ctx context.Context, engine *render.Engine) (imitation, error) {
 	noTemplate := func(*chartfile.Chart, string) bool { return false }
-	request := render.Request{Values: s.inv.CRDValues, Release: discover.ProbeRelease, Only: noTemplate}
+	request := render.Request{Values: s.inv.CRDValues, Release: render.Probe, Only: noTemplate}
 	merged, err := engine.Render(ctx, s.inv.Chart, request)
 	if err != nil {
 		return imitation{}, err

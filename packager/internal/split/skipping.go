@@ -33,7 +33,7 @@ func (s *splitter) findSkipping(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	release := discover.ProbeRelease
+	release := render.Probe
 	release.Upgrade = true
 	upgraded, err := s.renderCRDs(ctx, engine, render.Request{Release: release, Lookup: findEveryCRD})
 	if err != nil {

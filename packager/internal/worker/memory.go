@@ -12,43 +12,49 @@ import (
 // outOfMemory is what a worker says when it ends at its limit. The Go runtime uses the same words.
 const outOfMemory = "out of memory"
 
-const memoryCheckInterval = 10 * time.Millisecond
+const memoryCheckInterval = 20 * time.Millisecond
 
-// limitMemory ends the process if it grows past limit before ctx is done.
-//
-// It also paces the garbage collector, since rendering makes much garbage and keeps little: the
-// heap is collected when it reaches aim, or half as much again as is in use where that is more.
-func limitMemory(ctx context.Context, aim, limit int64) {
-	limitAddressSpace(limit)
-	debug.SetGCPercent(-1)
-	checkMemory(aim, limit)
-	go func() {
-		clock := time.NewTicker(memoryCheckInterval)
-		defer clock.Stop()
-		for {
-			select {
-			case <-clock.C:
-				checkMemory(aim, limit)
-			case <-ctx.Done():
-				return
-			}
+// watchMemory ends the process if it grows past its limit before ctx is done, and paces the collector.
+func watchMemory(ctx context.Context, l limits) {
+	// The collector must have its turn before the limit, or garbage alone would end the worker.
+	debug.SetMemoryLimit(l.Memory / 5 * 4)
+
+	clock := time.NewTicker(memoryCheckInterval)
+	defer clock.Stop()
+	var pacedFor int64
+	for {
+		held, live := readMemory()
+		if held > l.Memory {
+			fmt.Fprintln(os.Stderr, outOfMemory)
+			os.Exit(1)
 		}
-	}()
+		// Setting the pace stops every goroutine, so it is done only once after each collection.
+		if live != pacedFor {
+			debug.SetGCPercent(gcPercent(live, l.Garbage))
+			pacedFor = live
+		}
+		select {
+		case <-clock.C:
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
-func checkMemory(aim, limit int64) {
+// gcPercent lets garbage pile up to a fixed size, or to half of what is in use where that is more.
+// Rendering makes much garbage and keeps little, so Go's default would collect a small heap all the
+// time, and let a large one double. FIGURES
+func gcPercent(live, garbage int64) int {
+	return int(max(50, 100*garbage/max(live, 4<<20)))
+}
+
+// readMemory returns the bytes that the process holds, and those that the last collection found in use.
+func readMemory() (held, live int64) {
 	samples := []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"},
 		{Name: "/memory/classes/heap/released:bytes"},
 		{Name: "/gc/heap/live:bytes"},
 	}
 	metrics.Read(samples)
-	held := int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
-	live := int64(samples[2].Value.Uint64())
-	if held > limit {
-		fmt.Fprintln(os.Stderr, outOfMemory)
-		os.Exit(1)
-	}
-	// The collector must have its turn before the limit, or garbage alone would end the worker.
-	debug.SetMemoryLimit(min(max(aim, live*3/2), limit/5*4))
+	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64()), int64(samples[2].Value.Uint64())
 }

@@ -19,8 +19,8 @@ const (
 	baseTime    = 30 * time.Second
 	timePerMiB  = 20 * time.Second
 	longestTime = 10 * time.Minute
-	// sharedMemoryAim is what a pool's workers use between them while no chart needs more.
-	sharedMemoryAim = 280 << 20
+	// sharedGarbage is how much garbage a pool's workers may hold between them.
+	sharedGarbage = 120 << 20
 )
 
 // Options set the limits of a Pool. The zero value is ready to use.
@@ -85,8 +85,7 @@ func (p *Pool) run(ctx context.Context, req request, progress Progress) (cbor.Ra
 		return nil, err
 	}
 
-	req.MemoryLimit = p.opts.Memory
-	req.MemoryAim = sharedMemoryAim / int64(p.opts.Processes)
+	req.Limits = limits{Memory: p.opts.Memory, Garbage: sharedGarbage / int64(p.opts.Processes)}
 	outcome, err := worker.call(ctx, req, cmp.Or(p.opts.Time, timeFor(len(req.Input))), progress)
 	if err != nil {
 		worker.kill()

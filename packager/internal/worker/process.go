@@ -95,7 +95,7 @@ func (p *process) call(ctx context.Context, req request, allowed time.Duration, 
 		case <-clock.C:
 			left -= tick
 		case <-p.ended:
-			return reply{}, p.whyEnded(req.MemoryLimit)
+			return reply{}, p.whyEnded(req.Limits.Memory)
 		case <-ctx.Done():
 			return reply{}, ctx.Err()
 		}
@@ -108,7 +108,7 @@ func (p *process) whyEnded(memoryLimit int64) error {
 	said := string(p.stderr)
 	switch {
 	case strings.Contains(said, "stack overflow"):
-		return fmt.Errorf("%w within %d MiB of stack; look for a value that holds itself, or a template that calls itself",
+		return fmt.Errorf("%w within %d MiB of stack; look for a value or a template that holds itself",
 			render.ErrLimit, stackLimit>>20)
 	case strings.Contains(said, outOfMemory), strings.Contains(said, "cannot allocate memory"):
 		return fmt.Errorf("%w within %d MiB of memory; look for a template that builds a huge value",

@@ -63,7 +63,8 @@ func replyTo(parent io.Writer) func(reply) {
 func carryOut(req request, send func(reply)) reply {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	limitMemory(ctx, req.MemoryAim, req.MemoryLimit)
+	limitAddressSpace(req.Limits.Memory)
+	go watchMemory(ctx, req.Limits)
 
 	output, err := tasks[req.Task](ctx, req.Input, func(done, total int) {
 		send(reply{Done: done, Total: total})

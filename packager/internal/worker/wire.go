@@ -12,11 +12,13 @@ import (
 
 // request asks a worker to run a task.
 type request struct {
-	Task  string
-	Input cbor.RawMessage
-	// MemoryLimit is the size at which the worker ends, and MemoryAim the size near which it stays.
-	MemoryLimit, MemoryAim int64
+	Task   string
+	Input  cbor.RawMessage
+	Limits limits
 }
+
+// limits are the bytes at which a worker ends, and the bytes of garbage at which it collects.
+type limits struct{ Memory, Garbage int64 }
 
 // reply is a report of progress, or with Finished the outcome of a task.
 type reply struct {

@@ -10,6 +10,7 @@ var (
 	nothing   = commands.Effect{}
 	applies   = commands.Effect{Applies: true}
 	deletes   = commands.Effect{Deletes: true}
+	both      = commands.Effect{Applies: true, Deletes: true}
 	downloads = commands.Effect{Applies: true, Downloads: true}
 )
 
@@ -39,7 +40,7 @@ func TestJudge(t *testing.T) {
 		{script: "kubectl get crd -o name | grep b.io | xargs kubectl delete --wait=false", want: deletes},
 		{script: "manager --cleanup-crds", want: deletes},
 		{script: "", title: "templates/uninstall-crds.yaml", want: deletes},
-		{script: "kubectl delete crd a.b.io; kubectl create -f /crds", want: commands.Effect{Applies: true, Deletes: true}},
+		{script: "kubectl delete crd a.b.io; kubectl create -f /crds", want: both},
 
 		{script: "kubectl delete job app-crd-upgrade", want: nothing},
 		{script: "kubectl create configmap crds-installed", want: nothing},
