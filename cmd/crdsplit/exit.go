@@ -22,7 +22,7 @@ const (
 // checks are the errors that mean that a check said no.
 var checks = []error{
 	packager.ErrProof, packager.ErrForeign, packager.ErrDamaged,
-	oci.ErrConflict, source.ErrDigest, sign.ErrRejected,
+	oci.ErrConflict, oci.ErrOccupied, source.ErrDigest, sign.ErrRejected,
 	mirror.ErrCollision, mirror.ErrDrift, mirror.ErrLock, mirror.ErrBreaking,
 }
 

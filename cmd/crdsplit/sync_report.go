@@ -171,8 +171,10 @@ func resultCell(version *mirror.VersionReport) string {
 	if version.Status == mirror.Planned && version.Replaces != "" {
 		words = append(words, "to replace")
 	}
-	if version.Repaired {
-		words = append(words, "lost parts restored")
+	if version.Status == mirror.Planned && version.Repaired {
+		words = append(words, "to repair")
+	} else if version.Repaired {
+		words = append(words, "repaired")
 	}
 	if version.Parent != nil && version.Parent.Signed || version.Companion != nil && version.Companion.Signed {
 		words = append(words, "signed")

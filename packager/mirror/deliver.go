@@ -10,21 +10,21 @@ import (
 )
 
 // deliver ends each open output of a job. The images go first, so that no chart is ever without them.
-func (s *series) deliver(ctx context.Context, j *job) {
-	j.do(func() error { return s.awaitLower(j) })
+func (r *run) deliver(ctx context.Context, j *job) {
+	j.do(j.awaitLower)
 	j.do(ctx.Err)
-	if s.images != nil {
-		j.do(func() error { return s.copyImages(ctx, j) })
+	if r.images != nil {
+		j.do(func() error { return r.copyImages(ctx, j) })
 	}
 	j.each(func(o *output) error {
-		publication, err := s.publish(ctx, o)
+		publication, err := r.publish(ctx, o)
 		if err != nil {
 			return err
 		}
-		if err := s.cosign(ctx, o, publication); err != nil {
+		if err := r.cosign(ctx, o, publication); err != nil {
 			return err
 		}
-		o.finish(publication, s.DryRun)
+		o.finish(publication, r.DryRun)
 		return nil
 	})
 }
@@ -71,15 +71,14 @@ func (r *run) repair(ctx context.Context, o *output) error {
 	if err != nil {
 		return err
 	}
+	if !r.DryRun {
+		whole, err := repair.Apply(ctx)
+		if err != nil {
+			return err
+		}
+		o.stored = whole
+	}
 	o.Repaired = true
-	if r.DryRun {
-		return nil
-	}
-	whole, err := repair.Apply(ctx)
-	if err != nil {
-		return err
-	}
-	o.stored = whole
 	return nil
 }
 

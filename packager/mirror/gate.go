@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/compat"
@@ -77,8 +76,11 @@ func (s *series) compare(ctx context.Context, j *job, crds *crdSet) error {
 			return err
 		}
 	}
+	if above == "" {
+		return nil
+	}
 	// With no gate, the report needs only the comparison of the last new version below a mirrored one.
-	if above == "" || !j.isGated() && len(s.between(o.Version, above)) > 0 {
+	if !j.isGated() && j.next != nil && compareVersions(j.next.chart.Version, above) < 0 {
 		return nil
 	}
 	if s.higher == nil || s.higher.version != above {
@@ -88,13 +90,6 @@ func (s *series) compare(ctx context.Context, j *job, crds *crdSet) error {
 		}
 	}
 	return o.addComparison(crds, s.higher)
-}
-
-// between returns the jobs whose versions lie strictly between two others.
-func (s *series) between(low, high string) []*job {
-	return slices.DeleteFunc(slices.Clone(s.jobs), func(j *job) bool {
-		return compareVersions(j.chart.Version, low) <= 0 || compareVersions(j.chart.Version, high) >= 0
-	})
 }
 
 // addComparison compares two sets of CRDs for the output's report.
@@ -127,7 +122,7 @@ func (s *series) holdBack(j *job) error {
 	for _, changes := range o.Comparisons() {
 		broken := j.recipe.gate.stops(changes)
 		upwards := changes.New != o.Title()
-		if len(broken) == 0 || upwards && s.acceptedUpTo(j, s.higher.version) {
+		if len(broken) == 0 || upwards && j.acceptedUpTo(s.higher.version) {
 			continue
 		}
 		return fmt.Errorf("%w from %s to %s (%s); read them, and to publish it %s",
@@ -137,15 +132,16 @@ func (s *series) holdBack(j *job) error {
 }
 
 // acceptedUpTo reports whether breaking changes were accepted on the way from a job's version to a higher one.
-func (s *series) acceptedUpTo(j *job, higher string) bool {
+func (j *job) acceptedUpTo(higher string) bool {
 	if j.recipe.accepts(higher) {
 		return true
 	}
-	return slices.ContainsFunc(s.jobs, func(later *job) bool {
-		version := later.chart.Version
-		onTheWay := compareVersions(version, j.chart.Version) > 0 && compareVersions(version, higher) <= 0
-		return onTheWay && later.recipe.accepts(version)
-	})
+	for later := j.next; later != nil && compareVersions(later.chart.Version, higher) <= 0; later = later.next {
+		if later.recipe.accepts(later.chart.Version) {
+			return true
+		}
+	}
+	return false
 }
 
 // stops returns the CRDs that have a change which the gate holds back.
@@ -170,7 +166,7 @@ func firstFew(names []string) string {
 
 // awaitLower keeps a gated version out of the mirror until the one that it was compared with is
 // in. Otherwise a version that failed for a night would later arrive between two that it may break.
-func (s *series) awaitLower(j *job) error {
+func (j *job) awaitLower() error {
 	if !j.isGated() || j.main().Changes == nil && j.main().stored != nil {
 		return nil
 	}

@@ -23,9 +23,9 @@ type job struct {
 	// images is nil until the chart's images are known, from the lock file or from a search.
 	images []lockedImage
 
-	// previous is the job before this one in its series, if any. Each channel is closed when this
-	// job has passed that point, which the jobs of a series do in order.
-	previous        *job
+	// previous and next are the jobs beside this one in its series, if any.
+	previous, next *job
+	// Each of these is closed when the job has passed that point, which those of a series do in order.
 	admitted, gated chan struct{}
 	// done is closed when the job has ended, which may be before the previous one has.
 	done chan struct{}

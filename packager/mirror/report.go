@@ -75,7 +75,7 @@ type VersionReport struct {
 	Format string `json:"format,omitempty"`
 	// Replaces is the digest of the copy that the mirror had before.
 	Replaces string `json:"replaces,omitempty"`
-	// Repaired is set if the mirror had lost a tag, a manifest or a blob of this version.
+	// Repaired is set if a lost tag, manifest or blob was put back, or in a dry run would be.
 	Repaired bool `json:"repaired,omitempty"`
 	// CRDs has the fingerprint of each of the chart's CRDs, by name.
 	CRDs map[string]string `json:"crds,omitempty"`

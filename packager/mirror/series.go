@@ -29,10 +29,17 @@ func (r *run) syncChart(ctx context.Context, queries []query) []*output {
 		outputs = append(outputs, j.outputs...)
 	}
 	for _, name := range sortedKeys(byName) {
-		s := &series{run: r, name: name, jobs: byName[name]}
-		s.sync(ctx)
+		r.newSeries(name, byName[name]).sync(ctx)
 	}
 	return outputs
+}
+
+func (r *run) newSeries(name string, jobs []*job) *series {
+	for i := 1; i < len(jobs); i++ {
+		jobs[i].previous = jobs[i-1]
+		jobs[i-1].next = jobs[i]
+	}
+	return &series{run: r, name: name, jobs: jobs}
 }
 
 func (s *series) sync(ctx context.Context) {
@@ -56,10 +63,7 @@ func (s *series) sync(ctx context.Context) {
 		running.Go(func() { _, _ = s.mirrored() })
 	}
 	// Jobs take their slots in order, so one that waits for an older one never waits for a job without a slot.
-	for i, j := range s.jobs {
-		if i > 0 {
-			j.previous = s.jobs[i-1]
-		}
+	for _, j := range s.jobs {
 		releaseSeries := s.limits.seriesJobs.takeFor(s.name)
 		releaseSource := s.limits.sourceJobs.takeFor(j.recipe.publicRepo)
 		running.Go(func() {

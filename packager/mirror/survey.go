@@ -30,7 +30,7 @@ func (r *run) examine(ctx context.Context, o *output) error {
 	case errors.Is(err, oci.ErrNotFound):
 		return nil
 	case errors.Is(err, oci.ErrNotChart):
-		return fmt.Errorf("%w: %w, and is never replaced; mirror to another path", oci.ErrConflict, err)
+		return fmt.Errorf("%w: %w, and is never replaced; mirror to another path", oci.ErrOccupied, err)
 	}
 	o.stored = stored
 	o.wasStored = stored != nil
