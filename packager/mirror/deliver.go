@@ -24,6 +24,9 @@ func (r *run) deliver(ctx context.Context, j *job) {
 		if err := r.cosign(ctx, o, publication); err != nil {
 			return err
 		}
+		if was := r.lockedDigest(o.locked); o.stored == nil && was != "" && was != publication.Parent.Digest {
+			o.note(noticeNewDigest, "The mirror had lost it, and it comes back with another digest than %s.", was)
+		}
 		o.finish(publication, r.DryRun)
 		return nil
 	})

@@ -80,4 +80,12 @@ func TestLossesInAnOlderFormat(t *testing.T) {
 	wantError(t, f.sync(config, only, "git-operator 2.1.0 failed").Err(), packager.ErrDamaged, "git-apis")
 	only.Force = true
 	f.sync(config, only, "git-operator 2.1.0 replaced")
+
+	must(t, os.RemoveAll(filepath.Join(f.dir, "mirror")))
+	only = Options{Only: []string{"bucket-controller"}, Locked: true}
+	report := f.sync(config, only, "bucket-controller 1.2.0 failed, services-crds 1.2.0 failed")
+	wantError(t, report.Err(), ErrLock, "only the release of crdsplit")
+	only.Locked = false
+	report = f.sync(config, only, "bucket-controller 1.2.0 published, services-crds 1.2.0 published")
+	wantEqual(t, noticeNewDigest, report.Charts[1].Notices[0].Kind)
 }

@@ -53,6 +53,7 @@ const (
 // These notices are the mirror's own. The others come from the split.
 const (
 	noticeNotCompared packager.NoticeKind = "not-compared"
+	noticeNewDigest   packager.NoticeKind = "new-digest"
 	noticeImages      packager.NoticeKind = "images"
 )
 
