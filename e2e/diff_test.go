@@ -136,7 +136,7 @@ func upgradeCases() map[string]upgradeCase {
 		"flattened": {textMap, textMap, text, "{a: {k: v}}", compat.FieldRetyped, upgradeLoses, ""},
 		"lacking":   {size, v1, v1 + ", " + v2(false, ""), a3, compat.VersionLacksField, upgradeLoses, ""},
 		"narrower":  {size, v1, unstored + ", " + v2(true, ""), a3, compat.FieldRemoved, upgradeLoses, ""},
-		"status": {size, "served: true", "served: true, subresources: {status: {}}", a3,
+		"reported": {size, "served: true", "served: true, subresources: {status: {}}", a3,
 			compat.StatusSubresourceAdded, upgradeLoses, "status: ready"},
 
 		"retyped":  {size, "integer", "boolean", a3, compat.FieldRetyped, upgradeRefuses, ""},
