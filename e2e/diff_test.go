@@ -116,7 +116,7 @@ func upgradeCases() map[string]upgradeCase {
 	v2 := func(storage bool, spec string) string { return apiVersionWith("v2", storage, spec) }
 	unstored := apiVersionWith("v1", false, size)
 	more := func(spec, keyword, value string, first compat.Kind, want string) upgradeCase {
-		return upgradeCase{spec: spec, old: "a: {", with: "a: {" + keyword + ", ", value: value, first: first, want: want}
+		return upgradeCase{spec, "a: {", "a: {" + keyword + ", ", value, first, want, ""}
 	}
 	written := func(c upgradeCase, write string) upgradeCase {
 		c.write = write
@@ -151,16 +151,18 @@ func upgradeCases() map[string]upgradeCase {
 		"rule":    more(size, rule("self > 3")+"title: t", a3, compat.RuleAdded, upgradeRefuses),
 		"format":  more(text, "format: ipv4", ax, compat.ValidationTightened, upgradeRefuses),
 		"narrow":  more(size, "format: int32", "{a: 4000000000}", compat.ValidationTightened, upgradeRefuses),
-		"set":     more(texts, "x-kubernetes-list-type: set", "{a: [x, x]}", compat.ValidationTightened, upgradeRefuses),
+		"set": more(texts, "x-kubernetes-list-type: set", "{a: [x, x]}",
+			compat.ValidationTightened, upgradeRefuses),
 		"immutable": written(more(both, rule("self == oldSelf")+"title: t", a3, compat.FieldImmutable, upgradeRefuses),
 			"spec: {a: 4}"),
 		"atomic": written(more(textMap, "x-kubernetes-map-type: atomic", "{a: {k: v}}", compat.MergeChanged,
 			upgradeRefuses), "spec: {a: {other: v}}"),
 
-		"moved":     {size, v1, unstored + ", " + v2(true, size), a3, compat.StorageVersionChanged, upgradeIsFine, ""},
-		"nullable":  {null, ", nullable: true", "", "{a: null}", compat.NullDropped, upgradeIsFine, ""},
-		"ignored":   more(text, "format: uri-reference", `{a: "%"}`, compat.OtherChange, upgradeIsFine),
-		"defaulted": {both, "boolean}}", "boolean, default: true}}, required: [b]", a3, compat.DefaultChanged, upgradeIsFine, ""},
+		"moved":    {size, v1, unstored + ", " + v2(true, size), a3, compat.StorageVersionChanged, upgradeIsFine, ""},
+		"nullable": {null, ", nullable: true", "", "{a: null}", compat.NullDropped, upgradeIsFine, ""},
+		"ignored":  more(text, "format: uri-reference", `{a: "%"}`, compat.OtherChange, upgradeIsFine),
+		"defaulted": {both, "boolean}}", "boolean, default: true}}, required: [b]", a3,
+			compat.DefaultChanged, upgradeIsFine, ""},
 	}
 }
 

@@ -95,7 +95,8 @@ func TestCheckLeadsThroughFluxVersions(t *testing.T) {
 	eachHelm(t, func(t *testing.T, sh *shell) {
 		st := newStage(sh, true)
 		for _, version := range []string{"2.12.4", "2.17.2", "2.18.3"} {
-			sh.run("crdsplit", "package", corpusArchive(upstream{name: "flux2", version: version}), "--push", st.registry)
+			archive := corpusArchive(upstream{name: "flux2", version: version})
+			sh.run("crdsplit", "package", archive, "--push", st.registry)
 		}
 		companion := st.registry + "/flux2-crds"
 		sh.run("helm", "install", "crds", companion, "--version", "2.12.4")
@@ -166,7 +167,8 @@ func TestMigrateStorageSavesWhatItWouldLose(t *testing.T) {
 	old, current := apiVersionWith("v1beta1", false, both), apiVersionWith("v1", true, size)
 	migrate := func(flags ...string) []string { return append([]string{"cluster", "migrate-storage", name}, flags...) }
 
-	st.applyCRD(crdWithVersions("widgets", st.domain, strings.Replace(old, "served: true", "served: false", 1), current))
+	unserved := strings.Replace(old, "served: true", "served: false", 1)
+	st.applyCRD(crdWithVersions("widgets", st.domain, unserved, current))
 	st.fail("v1beta1 has served: false", "crdsplit", migrate("--yes")...)
 	st.applyCRD(crdWithVersions("widgets", st.domain, old, current))
 	refused := st.fail("1 object would lose .spec.colour\n    "+st.namespace+"/red\n", "crdsplit", migrate("--yes")...)

@@ -1,8 +1,8 @@
 // Package check says what upgrading to a set of CRDs would do to a cluster. It changes nothing.
 //
 // The live copy of a CRD is the one in the cluster, and the next copy is the one in the set. A CRD
-// is affected if the API server would reject the next copy, if Helm would delete it, or if one of its
-// objects would lose a field or fail a check that it passes now.
+// is affected if the API server would reject the next copy, or if one of its objects would be
+// deleted, lose a field or fail a check that it passes now.
 package check
 
 import (

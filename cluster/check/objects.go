@@ -26,22 +26,27 @@ type reading struct {
 	judges  []judge
 }
 
-// judge holds the next schema of one version, and the live schema that objects meet in its place
-// now. Only what the one does to an object and the other does not is due to the upgrade.
+// judge holds the next schema of a version, and the live schema of the baseline version that objects
+// meet in its place now. Only what the one does and the other does not is due to the upgrade.
 type judge struct {
-	version    string
-	live, next *apiserver.Schema
+	version, baseline string
+	live, next        *apiserver.Schema
 }
 
 // objects reads the objects of a CRD that changes, and records what would become of them.
 func (c checker) objects(ctx context.Context, u upgrade, outcome *Outcome) error {
-	readings, err := u.readings()
-	if err != nil {
-		return fmt.Errorf("CRD %s: %w", outcome.Name, err)
-	}
+	readings := u.readings()
 	var losses, failures objects.Tally
 	for _, pass := range readings {
 		all := objects.Collection{Client: c.client, CRD: u.live, Version: pass.version, Progress: c.progress}
+		// Most CRDs have no objects, and compiling their rules is what takes time.
+		sample, err := all.Sample(ctx)
+		if err != nil || sample.Name == "" {
+			return err
+		}
+		if err := u.compile(pass); err != nil {
+			return fmt.Errorf("CRD %s: %w", outcome.Name, err)
+		}
 		outcome.Objects, err = all.Each(ctx, min(runtime.GOMAXPROCS(0), maxJudges), func(text []byte) error {
 			object, err := objects.Decode(text)
 			if err != nil {
@@ -68,44 +73,51 @@ func (c checker) objects(ctx context.Context, u upgrade, outcome *Outcome) error
 }
 
 // readings plans the passes over a CRD's objects.
-func (u upgrade) readings() ([]reading, error) {
+func (u upgrade) readings() []reading {
 	first := readableVersion(u.live)
 	if first == "" {
-		return nil, nil
+		return nil
 	}
 	readings := []reading{{version: first}}
 	for _, version := range u.next.Spec.Versions {
+		name := version.Name
 		// Objects lie in the version that they are read in, and move to the storage version.
-		holdsObjects := version.Name == first || version.Storage
-		if !holdsObjects && !(version.Served && u.breaks(version.Name)) {
+		holdsObjects := name == first || version.Storage
+		if !holdsObjects && !u.breaks(name) {
 			continue
 		}
-		wasServed := apiserver.Serves(&u.live.Spec, version.Name)
-		converted := version.Name != first && apiserver.HasWebhook(&u.next.Spec)
-		if converted && !(wasServed && apiserver.HasWebhook(&u.live.Spec)) {
-			continue // Only the next webhook knows what an object looks like in this version.
-		}
-		baseline := first
-		if converted || wasServed && !holdsObjects {
-			baseline = version.Name
-		}
-		live, err := apiserver.NewSchema(&u.live.Spec, apiserver.Version(&u.live.Spec, baseline))
-		if err != nil {
-			return nil, err
-		}
-		next, err := apiserver.NewSchema(&u.next.Spec, &version)
-		if err != nil {
-			return nil, err
-		}
-		j := judge{version: version.Name, live: live, next: next}
+		wasServed := apiserver.Serves(&u.live.Spec, name)
+		// Only the server can show objects as a webhook converts them, or as an older version stores them.
+		converted := name != first && apiserver.HasWebhook(&u.next.Spec)
+		storedApart := !holdsObjects && wasServed && slices.Contains(u.live.Status.StoredVersions, name)
 		switch {
-		case !converted:
-			readings[0].judges = append(readings[0].judges, j)
-		case u.breaks(version.Name):
-			readings = append(readings, reading{version: version.Name, judges: []judge{j}})
+		case converted && !(wasServed && u.breaks(name)):
+			// The version is as it was, or only the next webhook knows what objects look like in it.
+		case converted, storedApart:
+			readings = append(readings, reading{version: name, judges: []judge{{version: name, baseline: name}}})
+		case wasServed && !holdsObjects:
+			readings[0].judges = append(readings[0].judges, judge{version: name, baseline: name})
+		default:
+			readings[0].judges = append(readings[0].judges, judge{version: name, baseline: first})
 		}
 	}
-	return readings, nil
+	return readings
+}
+
+// compile readies a reading's judges.
+func (u upgrade) compile(r reading) (err error) {
+	for i := range r.judges {
+		j := &r.judges[i]
+		j.live, err = apiserver.NewSchema(&u.live.Spec, apiserver.Version(&u.live.Spec, j.baseline))
+		if err != nil {
+			return err
+		}
+		j.next, err = apiserver.NewSchema(&u.next.Spec, apiserver.Version(&u.next.Spec, j.version))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // breaks reports whether a version has a breaking change.

@@ -2,17 +2,17 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/crdsplit/crdsplit/cluster"
 	"github.com/crdsplit/crdsplit/internal/apiserver"
@@ -95,31 +95,42 @@ func caInjector(live *cluster.CRD) string {
 
 // dryRun offers the next copy of a CRD to the API server, and returns its refusal, or "".
 func (c checker) dryRun(ctx context.Context, u upgrade) (string, error) {
-	offered := u.next
-	request := c.client.REST.Post().AbsPath(cluster.CRDPath)
-	if u.live != nil {
-		offered = u.live.DeepCopy()
-		offered.Spec = u.next.Spec
-		offered.Labels = merged(u.live.Labels, u.next.Labels)
-		offered.Annotations = merged(u.live.Annotations, u.next.Annotations)
-		request = c.client.REST.Put().AbsPath(cluster.CRDPath, offered.Name)
+	// Controllers write to a CRD too, which makes the live copy stale.
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		offerErr := c.offer(ctx, u.live, u.next)
+		if !apierrors.IsConflict(offerErr) {
+			return offerErr
+		}
+		var err error
+		u.live, err = c.client.CRD(ctx, u.next.Name)
+		return cmp.Or(err, offerErr)
+	})
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsRequestEntityTooLargeError(err) {
+		return err.Error(), nil
 	}
+	return "", cluster.Explain("trying the CRD "+u.next.Name+" in a dry run", err)
+}
+
+// offer makes the request of a dry run: an update of live, or a creation if that is nil.
+func (c checker) offer(ctx context.Context, live, next *cluster.CRD) error {
+	offered := new(cluster.CRD)
+	request := c.client.REST.Post().AbsPath(cluster.CRDPath)
+	if live != nil {
+		offered.ObjectMeta = live.ObjectMeta
+		request = c.client.REST.Put().AbsPath(cluster.CRDPath, live.Name)
+	}
+	offered.TypeMeta = next.TypeMeta
+	offered.Name = next.Name
+	offered.Labels = merged(offered.Labels, next.Labels)
+	offered.Annotations = merged(offered.Annotations, next.Annotations)
+	offered.Spec = next.Spec
 	body, err := json.Marshal(offered)
 	if err != nil {
-		return "", err
+		return err
 	}
 	request = request.Param("dryRun", metav1.DryRunAll).SetHeader("Content-Type", "application/json")
-	err = request.Body(body).Do(ctx).Error()
-	if failure, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		switch failure.Status().Code {
-		case http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge,
-			http.StatusUnprocessableEntity:
-			return failure.Error(), nil
-		case http.StatusConflict:
-			return "", fmt.Errorf("the CRD %s changed during the check; run it again", offered.Name)
-		}
-	}
-	return "", cluster.Explain("trying the CRD "+offered.Name+" in a dry run", err)
+	return request.Body(body).Do(ctx).Error()
 }
 
 func merged(base, over map[string]string) map[string]string {

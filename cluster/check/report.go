@@ -58,10 +58,10 @@ type Outcome struct {
 	stored []string
 }
 
-// Affected reports whether the CRD would be rejected or deleted, or an object would lose a
+// Affected reports whether the CRD would be rejected, or an object would be deleted, lose a
 // field or fail validation.
 func (o Outcome) Affected() bool {
-	return len(o.Rejections)+len(o.Losses)+len(o.Failures) > 0 || o.Action == Deleted
+	return len(o.Rejections)+len(o.Losses)+len(o.Failures) > 0 || o.Action == Deleted && o.Objects > 0
 }
 
 // needsStep reports whether objects cannot leave a dropped version under the CRD that the cluster has.
@@ -100,7 +100,7 @@ func (r *Report) Summary() string {
 // WriteText writes what was found of each CRD, and then the way past any dropped version.
 func (r *Report) WriteText(w io.Writer) {
 	for _, crd := range r.CRDs {
-		if !crd.Affected() && len(crd.Notes) == 0 {
+		if !crd.Affected() && crd.Action != Deleted && len(crd.Notes) == 0 {
 			continue
 		}
 		fmt.Fprintf(w, "\n%s\n", objects.OneLine(crd.Name))
@@ -117,16 +117,32 @@ func (r *Report) WriteText(w io.Writer) {
 			fmt.Fprintf(w, "  Note: %s\n", objects.OneLine(note))
 		}
 	}
+	r.writeAdvice(w)
 	r.writeSteps(w)
 }
 
-func (r *Report) writeSteps(w io.Writer) {
-	var blocked []string
+// names returns those of the CRDs whose outcome passes a test.
+func (r *Report) names(test func(Outcome) bool) (names []string) {
 	for _, crd := range r.CRDs {
-		if len(crd.DroppedVersions) > 0 {
-			blocked = append(blocked, crd.Name)
+		if test(crd) {
+			names = append(names, crd.Name)
 		}
 	}
+	return names
+}
+
+func (r *Report) writeAdvice(w io.Writer) {
+	if losing := r.names(func(o Outcome) bool { return len(o.Losses) > 0 }); len(losing) > 0 {
+		fmt.Fprintf(w, "\nBefore the upgrade, move the values that you need to other fields, or save them:\n  %s\n",
+			helmcmd.Line("kubectl", "get", strings.Join(losing, ","), "--all-namespaces", "-o", "yaml"))
+	}
+	if failing := r.names(func(o Outcome) bool { return len(o.Failures) > 0 }); len(failing) > 0 {
+		fmt.Fprint(w, "\nObjects that fail stay, but cannot be created again or changed there. Correct them first.\n")
+	}
+}
+
+func (r *Report) writeSteps(w io.Writer) {
+	blocked := r.names(func(o Outcome) bool { return len(o.DroppedVersions) > 0 })
 	if len(blocked) == 0 {
 		return
 	}

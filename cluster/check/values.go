@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -11,15 +12,30 @@ import (
 	"github.com/crdsplit/crdsplit/packager/compat"
 )
 
-// UpstreamValues returns the values that a revision gives to upstream's templates, with which to
-// render the next CRDs. A companion keeps them under parent.values.
-func UpstreamValues(revision *release.Revision) map[string]any {
-	if revision.Chart.CompanionOf() == "" {
-		return revision.Values
+// Upstream is what upstream's templates see of a release, with which to render the next CRDs.
+type Upstream struct {
+	ReleaseName, Namespace string
+	Values                 map[string]any
+}
+
+// UpstreamOf returns that of a release. A companion's is its parent's, which its values describe.
+func UpstreamOf(r *release.Release) Upstream {
+	revision := r.Current()
+	if revision == nil {
+		return Upstream{ReleaseName: r.Name, Namespace: r.Namespace}
 	}
-	nested, _, _ := unstructured.NestedFieldNoCopy(revision.Values, "parent", "values")
-	values, _ := nested.(map[string]any)
-	return values
+	if revision.Chart.CompanionOf() == "" {
+		return Upstream{ReleaseName: r.Name, Namespace: revision.Namespace, Values: revision.Values}
+	}
+	parent, _ := revision.Values["parent"].(map[string]any)
+	name, _ := parent["releaseName"].(string)
+	namespace, _ := parent["namespace"].(string)
+	values, _ := parent["values"].(map[string]any)
+	return Upstream{
+		ReleaseName: cmp.Or(name, strings.TrimSuffix(r.Name, "-crds")),
+		Namespace:   cmp.Or(namespace, revision.Namespace),
+		Values:      values,
+	}
 }
 
 // chosenBy returns a set without the CRDs that a companion's release leaves out by name or by group.

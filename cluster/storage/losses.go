@@ -126,8 +126,9 @@ func lossesByWebhook(ctx context.Context, old objects.Collection, found func(los
 	return err
 }
 
-func roundTrip(ctx context.Context, old objects.Collection, ref objects.Ref) (original []byte, lost []string, err error) {
-	original, err = bodyOf(old.Client.REST.Get().AbsPath(old.Path(ref)).Do(ctx))
+// roundTrip returns an object's JSON, and the paths that it loses on the way there and back.
+func roundTrip(ctx context.Context, old objects.Collection, ref objects.Ref) ([]byte, []string, error) {
+	original, err := bodyOf(old.Client.REST.Get().AbsPath(old.Path(ref)).Do(ctx))
 	if err != nil {
 		return nil, nil, err
 	}

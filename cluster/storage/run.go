@@ -45,7 +45,8 @@ func (p *Plan) Run(ctx context.Context) error {
 		}
 	}
 	if len(unfinished) > 0 {
-		return fmt.Errorf("%w of %s; correct or delete them, and run this again", ErrObjectsLeft, cluster.Some(unfinished))
+		return fmt.Errorf("%w of %s; correct or delete them, and run this again",
+			ErrObjectsLeft, cluster.Some(unfinished))
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,20 +78,22 @@ func (c *checkCommand) run(ctx context.Context, chart string) error {
 		return err
 	}
 	opts := check.Options{Progress: objectProgress(c.app)}
-	revision := new(release.Revision)
+	var parent check.Upstream
 	if c.release != "" {
 		upgraded, err := release.Get(ctx, client, c.release)
 		if err != nil {
 			return err
 		}
-		revision = cmp.Or(upgraded.Current(), revision)
+		opts.Current = upgraded.Current()
+		parent = check.UpstreamOf(upgraded)
 	}
-	reader.useValues(check.UpstreamValues(revision))
+	reader.opts.ReleaseName = parent.ReleaseName
+	reader.opts.Namespace = parent.Namespace
+	reader.useValues(parent.Values)
 	next, err := reader.read(ctx, ref)
 	if err != nil {
 		return err
 	}
-	opts.Current = revision
 	opts.History = reader.history(ref, next.chart)
 	report, err := check.Run(ctx, client, next.crds, opts)
 	if err != nil {

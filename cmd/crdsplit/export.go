@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,6 +24,9 @@ const (
 	exportCRDs    = "crds"
 	exportSchemas = "jsonschema"
 )
+
+// defaultReleaseName is the one that `helm template` renders for.
+const defaultReleaseName = "release-name"
 
 type exportCommand struct {
 	app         *app
@@ -54,6 +59,9 @@ It may also be plain CRDs: a YAML or JSON file, a folder of them, or - for stand
 	flags.SortFlags = false
 	flags.StringVar(&command.format, "format", exportCRDs, "`what` to export: crds or jsonschema")
 	flags.StringVarP(&command.dir, "destination", "d", "", "write the files to this `folder`")
+	flags.StringVar(&command.split.opts.ReleaseName, "release-name", defaultReleaseName,
+		"`name` of the release whose webhooks the CRDs call")
+	flags.StringVarP(&command.split.opts.Namespace, "namespace", "n", "default", "`namespace` of that release")
 	command.chart.add(cmd)
 	command.split.addRendering(cmd)
 	command.split.addCRDValues(cmd)
@@ -88,10 +96,18 @@ func (e *exportCommand) run(ctx context.Context, chart string) error {
 	if len(files) == 0 {
 		e.app.notice("%s has no CRDs to export.", found.title)
 	}
+	if e.format == exportCRDs && slices.ContainsFunc(files, namesDefaultRelease) {
+		e.app.notice("Note: these CRDs refer to a release called %s; name yours with --release-name and -n.",
+			defaultReleaseName)
+	}
 	if e.dir == "" {
 		return e.print(files)
 	}
 	return e.save(files)
+}
+
+func namesDefaultRelease(file export.File) bool {
+	return bytes.Contains(file.Data, []byte(defaultReleaseName))
 }
 
 // print writes the CRDs as a stream of YAML documents, or with -o json as a List.

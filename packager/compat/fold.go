@@ -74,7 +74,9 @@ func (f *folds) expand(s *schema) *schema {
 func (f *folds) mayHaveRules(s *schema) bool {
 	found := false
 	apiserver.Visit(s, func(inner *schema) {
-		found = found || len(inner.XValidations) > 0 || bytes.Contains(f.textOf(inner), []byte("x-kubernetes-validations"))
+		if len(inner.XValidations) > 0 || bytes.Contains(f.textOf(inner), []byte("x-kubernetes-validations")) {
+			found = true
+		}
 	})
 	return found
 }

@@ -166,7 +166,8 @@ func FuzzExcerpt(f *testing.F) {
 		})
 		after := documentOf(t, spec, "2")
 
-		reasons, err := findings{folds: newFolds(), crd: widgets}.newReasons(mustDecode(t, before), mustDecode(t, after))
+		whole := findings{folds: newFolds(), crd: widgets}
+		reasons, err := whole.newReasons(mustDecode(t, before), mustDecode(t, after))
 		if got := rejectionsOf(mustCompare(t, before, after)); err != nil || (got == "") != (len(reasons) == 0) {
 			t.Fatalf("got %q, but the whole gives %v and %v, from\n%s\nto\n%s", got, reasons, err, before, after)
 		}

@@ -81,7 +81,8 @@ func (w schemaWalk) defaultConflict(before, after *schema) {
 		return
 	}
 	change := transition("default", was, is)
-	if was == "" && parent.after.MaxProperties != nil && int(*parent.after.MaxProperties) < len(parent.after.Properties) {
+	most := parent.after.MaxProperties
+	if was == "" && most != nil && int(*most) < len(parent.after.Properties) {
 		w.add(DefaultConflicts, "%s, which counts towards maxProperties", change)
 	}
 	for depth, outer := range w.above {

@@ -5,6 +5,7 @@ package objects
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -144,7 +145,9 @@ func (c Collection) Sample(ctx context.Context) (Ref, error) {
 }
 
 // list calls item for every object and endOfPage after each page, and counts the objects.
-func (c Collection) list(ctx context.Context, accept string, item func([]byte) error, endOfPage func() error) (int, error) {
+func (c Collection) list(
+	ctx context.Context, accept string, item func([]byte) error, endOfPage func() error,
+) (int, error) {
 	count := 0
 	counted := func(text []byte) error {
 		count++
@@ -175,8 +178,8 @@ func (c Collection) list(ctx context.Context, accept string, item func([]byte) e
 // renewedToken returns the token that goes on with a list that outlived its snapshot, or "". Objects
 // that it then passes over were written after the list began.
 func renewedToken(err error) string {
-	if status, ok := err.(apierrors.APIStatus); ok && apierrors.IsResourceExpired(err) {
-		return status.Status().Continue
+	if failure, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) {
+		return failure.Status().Continue
 	}
 	return ""
 }

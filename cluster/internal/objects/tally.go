@@ -47,7 +47,6 @@ func FieldPath(path string) string {
 type Tally struct {
 	mu       sync.Mutex
 	findings map[Problem]*Finding
-	objects  int
 }
 
 // Add records the problems of one object, if it has any.
@@ -60,7 +59,6 @@ func (t *Tally) Add(object Ref, problems []Problem) {
 	if t.findings == nil {
 		t.findings = map[Problem]*Finding{}
 	}
-	t.objects++
 	counted := map[Problem]bool{}
 	for _, problem := range problems {
 		// The keys of a map, or the values in a message, can make every problem a new one.
@@ -81,13 +79,6 @@ func (t *Tally) Add(object Ref, problems []Problem) {
 			finding.Objects = append(finding.Objects, object.String())
 		}
 	}
-}
-
-// Objects returns how many objects have a problem.
-func (t *Tally) Objects() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.objects
 }
 
 // Findings returns what was recorded, sorted.
