@@ -88,7 +88,7 @@ func TestVerifyRefusesDamage(t *testing.T) {
 		"no keep in crds/":       {inFolder, "resource-policy: keep", "other: x", "a.one.io .*keep policy"},
 		"no keep in templates":   {"*_write.tpl", `policy" "keep"`, `policy" ""`, "b.two.io .*keep policy"},
 		"no guard":               {"*_guard.tpl", "if $exposed", "if false", "the guard lets an upgrade delete it"},
-		"no exclude":             {"charts/app-crds/templates/_switches.tpl", "$values.exclude", "$values.other", `exclude=`},
+		"no exclude":             {"*crds/templates/_switches.tpl", ".exclude", ".other", "exclude="},
 		"no condition":           {"Chart.yaml", "app-crds.enabled", "other.enabled", "app-crds.enabled=false"},
 		"no group condition":     {"*groups/Chart.yaml", "condition: one-io", "condition: x", "groups.one-io=false"},
 		"a closed schema":        {"values.schema.json", "app-crds", "other", "values.schema.json.*app-crds"},
@@ -143,7 +143,7 @@ func TestVerifyFollowsTheAdviceOfARefusal(t *testing.T) {
 
 func TestVerifyPassesHonestSplits(t *testing.T) {
 	const passOn = "{{ range .Values.objects }}---\n{{ . }}{{ end }}"
-	both := []int{3, 4}
+	both, off := []int{3, 4}, packager.Values{"enabled": false}
 	for name, test := range map[string]struct {
 		template string
 		values   packager.Values
@@ -157,6 +157,7 @@ func TestVerifyPassesHonestSplits(t *testing.T) {
 		"a required value":       {configMap + `x: {{ required "x is needed" .Values.x }}`, nil, 0, nil},
 		"random output":          {configMap + `x: {{ randAlpha 9 }}{{ keys .Release }}`, nil, 0, both},
 		"a scope within itself":  {configMap + `x: {{ (set . "me" .).me.me.Chart.Name }}`, nil, 0, both},
+		"the switch as a value":  {configMap, packager.Values{"app-crds": off}, 0, both},
 		"a CRD among the values": {passOn, packager.Values{"objects": []any{testchart.CRD("c.own.io")}}, 0, both},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -55,7 +55,8 @@ func caseOf(base map[string]any, settings []valuetree.Setting, checks Checks) Ca
 
 func contradict(a, b []valuetree.Setting) bool {
 	return slices.ContainsFunc(a, func(x valuetree.Setting) bool {
-		return slices.ContainsFunc(b, func(y valuetree.Setting) bool { return x.Key() == y.Key() && x.Value != y.Value })
+		opposes := func(y valuetree.Setting) bool { return x.Key() == y.Key() && x.Value != y.Value }
+		return slices.ContainsFunc(b, opposes)
 	})
 }
 

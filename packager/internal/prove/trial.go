@@ -55,6 +55,9 @@ func isFatal(ctx context.Context, err error) bool {
 
 func (p *Prover) newTrial(ctx context.Context, reader *render.Engine, c Case) (*trial, error) {
 	c.Release = cmp.Or(c.Release, render.Probe)
+	// The values that someone deploys may set the switches. The proof sets those by itself, mode by mode.
+	c.Values = maps.Clone(c.Values)
+	delete(c.Values, p.companion.Name())
 	t := &trial{Prover: p, Case: c, reader: reader, given: render.JSON(c.Values)}
 	upstream, err := t.renderUpstream(ctx, reader, c.Values, c.Release)
 	if isFatal(ctx, err) {
@@ -150,19 +153,24 @@ func (t *trial) renderSplit(
 	if isFatal(ctx, err) {
 		return got, nil, err
 	}
+	return got, newFailure(c, got, err, upstream), nil
+}
+
+// newFailure returns the first way in which a render fails and upstream's does not, if there is one.
+func newFailure(c *chartfile.Chart, got rendering, err error, upstream rendering) *failure {
 	if err != nil {
-		return got, &failure{c.Name(), err.Error()}, nil
+		return &failure{c.Name(), err.Error()}
 	}
 	for _, output := range got.Templates {
 		if output.IsBroken() {
-			return got, &failure{output.Path, output.Err.Error()}, nil
+			return &failure{output.Path, output.Err.Error()}
 		}
 		isUpstreams := func(o render.Output) bool { return o.Refusal == output.Refusal }
 		if output.Refusal != "" && !slices.ContainsFunc(upstream.Templates, isUpstreams) {
-			return got, &failure{output.Path, output.Refusal}, nil
+			return &failure{output.Path, output.Refusal}
 		}
 	}
-	return got, nil, nil
+	return nil
 }
 
 // divide returns the chart's CRDs and the other objects. A CRD that the values themselves hold, as an

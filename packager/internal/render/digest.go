@@ -219,8 +219,8 @@ func (d *digester) reflected(value reflect.Value) digest {
 			sum = sum.then(d.reflected(value.Index(i)))
 		}
 	case reflect.Struct:
-		for i := range value.NumField() {
-			sum = sum.then(d.reflected(value.Field(i)))
+		for _, field := range value.Fields() {
+			sum = sum.then(d.reflected(field))
 		}
 	case reflect.Map:
 		sum = sum.then(digestOf(value.IsNil()))

@@ -110,7 +110,7 @@ func (e *Engine) inputsOf(top *chartfile.Chart, given map[string]any) (inputs, e
 type instance struct {
 	chart *chartfile.Chart
 	name  string
-	// about returns the value of .Chart, which under Helm 4 is a map that templates can change.
+	// about returns the value of .Chart, anew each time, since templates can change it.
 	about    func() any
 	children []*instance
 }

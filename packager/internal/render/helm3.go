@@ -1,6 +1,8 @@
 package render
 
 import (
+	"slices"
+
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
@@ -49,8 +51,14 @@ func (o origins3) copy(c *chartfile.Chart, in inputs) *chart.Chart {
 }
 
 func (o origins3) instance(c *chart.Chart) *instance {
-	var about any = helm3About{*c.Metadata, c.IsRoot()}
-	n := &instance{chart: o[c.Raw[0]], name: c.Name(), about: func() any { return about }}
+	about := func() any {
+		metadata := *c.Metadata
+		// Sprig's sortAlpha sorts a list of strings in place.
+		metadata.Keywords = slices.Clone(metadata.Keywords)
+		metadata.Sources = slices.Clone(metadata.Sources)
+		return helm3About{metadata, c.IsRoot()}
+	}
+	n := &instance{chart: o[c.Raw[0]], name: c.Name(), about: about}
 	for _, sub := range c.Dependencies() {
 		n.children = append(n.children, o.instance(sub))
 	}

@@ -187,13 +187,13 @@ func (e *Engine) Render(ctx context.Context, chart *chartfile.Chart, request Req
 	if e.native {
 		return e.renderNatively(chart, request)
 	}
-	if request.Only != nil || request.Lookup != nil {
-		return e.runTemplates(ctx, chart, request)
-	}
 	// Discovery, the proof and the forecast of sizes each ask for some of the same renders.
 	var d digester
 	key := renderKey{resolutionKey{chart, e.helm, d.given(request.Values)}, request.Release}
-	if known, ok := e.renders.Get(key); ok && !d.gaveUp {
+	if request.Only != nil || request.Lookup != nil || d.gaveUp {
+		return e.runTemplates(ctx, chart, request)
+	}
+	if known, ok := e.renders.Get(key); ok {
 		return known, nil
 	}
 	outputs, err := e.runTemplates(ctx, chart, request)

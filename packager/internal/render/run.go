@@ -86,6 +86,7 @@ func newRun(ctx context.Context, e *Engine, resolved *resolution, request Reques
 func (r *run) close() {
 	r.unwatch()
 	r.current = nil
+	r.out.Reset()
 	executors.Put(r.executor)
 }
 

@@ -72,7 +72,9 @@ func (e *Engine) resolveOnce(chart *chartfile.Chart, given map[string]any) (*res
 		return nil, err
 	}
 	const bytesPerSource, bytesPerChart = 600, 8 << 10
-	e.resolutions.Put(key, resolved, bytesPerSource*len(resolved.sources)+bytesPerChart*len(resolved.enabled))
+	if !reader.gaveUp {
+		e.resolutions.Put(key, resolved, bytesPerSource*len(resolved.sources)+bytesPerChart*len(resolved.enabled))
+	}
 	return resolved, nil
 }
 

@@ -29,12 +29,14 @@ type ProofSummary struct {
 type proof struct {
 	*prove.Prover
 	proved, skipped int
+	// helms are those under which the main cases were proved.
+	helms []render.Helm
 }
 
 func (p *proof) summary() ProofSummary {
 	summary := ProofSummary{ValueSets: p.proved, Renders: p.Renders(), Skipped: p.skipped}
-	if helms := p.Helms(); len(helms) == 1 {
-		summary.OnlyHelm = int(helms[0])
+	if len(p.helms) == 1 {
+		summary.OnlyHelm = int(p.helms[0])
 	}
 	return summary
 }
@@ -110,5 +112,6 @@ func (w *work) proveMainCases(ctx context.Context, p *proof, checks prove.Checks
 			return err
 		}
 	}
+	p.helms = p.Helms()
 	return p.CheckDefaults()
 }
