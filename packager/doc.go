@@ -6,7 +6,7 @@
 //
 // [Package] does the whole job for one chart: it fetches, splits, writes, pushes and signs.
 // [Split], [Inspect], [Verify] and [CRDs] work on archives in memory, with no network, disk or
-// clock. The package mirror runs the same steps over many charts, and compat compares two sets of CRDs.
+// clock. The package mirror does that for many charts, and compat compares two sets of CRDs.
 //
 // A chart's templates are a program, and a bad one can exhaust the memory or the stack of the
 // process that renders it. For charts that others wrote, give the options [Workers].

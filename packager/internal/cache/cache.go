@@ -2,7 +2,18 @@
 // splits many charts, or many versions of one, does that work once.
 package cache
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// age counts the calls of Age.
+var age atomic.Int64
+
+// Age starts a new generation in every cache. A process that works on one chart at a time calls it
+// between charts. Its caches then hold what this chart and the last one use, which is all that the
+// next version of a chart needs, and do not fill up with charts that are done.
+func Age() { age.Add(1) }
 
 // Cache is a map that forgets the entries that were not used lately. It is safe for concurrent use.
 //
@@ -13,6 +24,8 @@ type Cache[K comparable, V any] struct {
 	young, old map[K]entry[K, V]
 	youngBytes int
 	maxBytes   int
+	// age is what the package's counter said when the cache was last used.
+	age int64
 }
 
 // An entry holds its key, so that moving it never keeps a caller's equal key alive instead.
@@ -27,13 +40,14 @@ const entryBytes = 100
 
 // New returns a cache whose entries take at most maxBytes in all.
 func New[K comparable, V any](maxBytes int) *Cache[K, V] {
-	return &Cache[K, V]{young: map[K]entry[K, V]{}, maxBytes: maxBytes}
+	return &Cache[K, V]{young: map[K]entry[K, V]{}, maxBytes: maxBytes, age: age.Load()}
 }
 
 // Get returns the value of a key, if the cache still has it.
 func (c *Cache[K, V]) Get(key K) (V, bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	c.catchUp()
 	if found, ok := c.young[key]; ok {
 		return found.value, true
 	}
@@ -50,6 +64,7 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 func (c *Cache[K, V]) Put(key K, value V, bytes int) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	c.catchUp()
 	c.youngBytes -= c.young[key].bytes
 	delete(c.young, key)
 	delete(c.old, key)
@@ -60,10 +75,22 @@ func (c *Cache[K, V]) Put(key K, value V, bytes int) {
 
 func (c *Cache[K, V]) add(e entry[K, V]) {
 	if c.youngBytes+e.bytes > c.maxBytes/2 {
-		c.old = c.young
-		c.young = map[K]entry[K, V]{}
-		c.youngBytes = 0
+		c.turn()
 	}
 	c.young[e.key] = e
 	c.youngBytes += e.bytes
+}
+
+// catchUp turns the generations once if Age was called since the cache was last used.
+func (c *Cache[K, V]) catchUp() {
+	if now := age.Load(); now != c.age {
+		c.age = now
+		c.turn()
+	}
+}
+
+func (c *Cache[K, V]) turn() {
+	c.old = c.young
+	c.young = map[K]entry[K, V]{}
+	c.youngBytes = 0
 }

@@ -34,3 +34,17 @@ func TestAnEntryThatIsTooLargeStillReplacesTheOldOne(t *testing.T) {
 		t.Errorf("got %d", value)
 	}
 }
+
+func TestAgeDropsWhatTheLastChartDidNotUse(t *testing.T) {
+	c := cache.New[string, int](1 << 20)
+	c.Put("shared", 1, 1)
+	c.Put("first only", 2, 1)
+	cache.Age()
+	c.Get("shared")
+	cache.Age()
+	_, hasShared := c.Get("shared")
+	_, hasFirst := c.Get("first only")
+	if !hasShared || hasFirst {
+		t.Errorf("it has the shared entry: %t, and the other: %t", hasShared, hasFirst)
+	}
+}

@@ -1,13 +1,13 @@
 package forecast
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"hash/maphash"
 	"math"
 	"slices"
 
-	"helm.sh/helm/v3/pkg/chart"
+	"github.com/klauspost/compress/flate"
 
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
@@ -17,61 +17,84 @@ import (
 // Tolerance is the share by which an estimate may differ from Size.
 const Tolerance = 0.04
 
-// Estimate is Size within Tolerance, and over ten times as fast. It compresses the parts of the
-// record lightly and each by itself, so that modes, versions and archives share that work.
+// Estimate is Size within Tolerance, and about ten times as fast. It compresses the record lightly,
+// in batches whose sizes it remembers, so that the modes and versions of a chart share that work.
 func Estimate(c *chartfile.Chart, rendering discover.Rendering) int {
+	var e estimator
 	rest := newRecord(c, rendering)
-	schema := &chart.File{Name: "schema", Data: rest.Chart.Schema}
-	files := slices.Concat(rest.Chart.Templates, rest.Chart.Files, []*chart.File{schema})
+	for _, file := range slices.Concat(rest.Chart.Templates, rest.Chart.Files) {
+		e.addJSON(file)
+	}
 	rest.Chart.Templates = nil
 	rest.Chart.Files = nil
-	rest.Chart.Schema = nil
-
-	size := compressedJSON(rest) + compressedFiles(files) + compressedHard(manifestOf(rendering))
-	return base64.StdEncoding.EncodedLen(size)
-}
-
-// groupSize is how much of a chart's files is compressed together. It is several times the distance
-// that gzip looks back, so that little is lost at the edges.
-const groupSize = 128 << 10
-
-// groupSizes holds the compressed size of groups of files, by their digest.
-var groupSizes = cache.New[[sha256.Size]byte, int](1 << 20)
-
-func compressedFiles(files []*chart.File) int {
-	total := 0
-	for len(files) > 0 {
-		digest := sha256.New()
-		count := 0
-		for size := 0; size < groupSize && count < len(files); count++ {
-			digest.Write([]byte(files[count].Name))
-			digest.Write(files[count].Data)
-			size += len(files[count].Data)
-		}
-		key := [sha256.Size]byte(digest.Sum(nil))
-		size, known := groupSizes.Get(key)
-		if !known {
-			size = compressedJSON(files[:count])
-			groupSizes.Put(key, size, len(key))
-		}
-		total += size
-		files = files[count:]
+	e.addJSON(rest)
+	e.flush()
+	for source, text := range manifestOf(rendering) {
+		e.add(source, text)
 	}
-	return total
+	e.flush()
+	return base64.StdEncoding.EncodedLen(int(e.size))
 }
 
-func compressedJSON(value any) int {
+const (
+	batchSize = 128 << 10
+	// lookBack is how far gzip refers back.
+	lookBack = 32 << 10
+	// gainPerFold says how much smaller gzip's best level makes text than the light level does, for
+	// each factor of e by which the text shrinks. It was fitted to the Secrets of public charts.
+	gainPerFold = 0.035
+)
+
+// batchSizes holds the estimate for each batch by its hash. A collision could only blur an estimate.
+var (
+	batchSizes = cache.New[uint64, float64](1 << 20)
+	hashSeed   = maphash.MakeSeed()
+)
+
+// estimator adds up the compressed size of a text that it is given in parts.
+type estimator struct {
+	size float64
+	// window is the end of the previous batch, which is context bytes long, and then the current batch.
+	window  []byte
+	context int
+}
+
+func (e *estimator) addJSON(value any) {
 	data, _ := json.Marshal(value) // What was read from YAML can be encoded.
-	return compressedHard(data)
+	e.add(string(data))
 }
 
-// gainPerFold says how much smaller than an archive's level gzip's best level makes text, for each
-// factor of e by which the text shrinks. It was fitted to the Secrets of 54 public charts.
-const gainPerFold = 0.035
+// add ends a batch only after all of its texts, so that a change in one file or object moves few batches.
+func (e *estimator) add(texts ...string) {
+	for _, text := range texts {
+		e.window = append(e.window, text...)
+	}
+	if len(e.window)-e.context >= batchSize {
+		e.flush()
+	}
+}
 
-// compressedHard estimates the size of data at gzip's best level.
-func compressedHard(data []byte) int {
-	light := float64(chartfile.CompressedSize(data))
-	folds := math.Log(max(1, float64(len(data))/light))
-	return int(light / (1 + gainPerFold*folds))
+func (e *estimator) flush() {
+	if len(e.window) == e.context {
+		return
+	}
+	hash := maphash.Bytes(hashSeed, e.window)
+	size, known := batchSizes.Get(hash)
+	if !known {
+		size = compressedSize(e.window[:e.context], e.window[e.context:])
+		batchSizes.Put(hash, size, 0)
+	}
+	e.size += size
+	e.context = min(len(e.window), lookBack)
+	e.window = slices.Delete(e.window, 0, len(e.window)-e.context)
+}
+
+// compressedSize estimates what batch takes at gzip's best level, where it follows context.
+func compressedSize(context, batch []byte) float64 {
+	var light counter
+	compressor, _ := flate.NewWriterDict(&light, 5, context) // The level is valid, and a counter takes every write.
+	_, _ = compressor.Write(batch)
+	_ = compressor.Close()
+	folds := math.Log(max(1, float64(len(batch))/float64(light)))
+	return float64(light) / (1 + gainPerFold*folds)
 }

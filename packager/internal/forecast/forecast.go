@@ -7,6 +7,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"iter"
 	"slices"
 	"strings"
 
@@ -23,7 +24,12 @@ const Limit = 1 << 20
 // Size returns the bytes of a first release's Secret, by encoding the record just as Helm does.
 func Size(c *chartfile.Chart, rendering discover.Rendering) int {
 	stored := newRecord(c, rendering)
-	stored.Manifest = string(manifestOf(rendering))
+	var manifest []string
+	for source, text := range manifestOf(rendering) {
+		manifest = append(manifest, source, text)
+	}
+	stored.Manifest = strings.Join(manifest, "")
+
 	var size counter
 	compressor, _ := gzip.NewWriterLevel(&size, gzip.BestCompression) // The level is valid.
 	_ = json.NewEncoder(compressor).Encode(stored)                    // What was read from YAML can be encoded.
@@ -78,19 +84,15 @@ func newRecord(c *chartfile.Chart, rendering discover.Rendering) record {
 	return stored
 }
 
-func manifestOf(rendering discover.Rendering) []byte {
-	objects := slices.DeleteFunc(storedObjects(rendering), func(o render.Object) bool { return o.Hook() != "" })
-	size := 0
-	for _, o := range objects {
-		size += len(o.From.Path) + len(o.Text) + len("---\n# Source: \n\n")
+// manifestOf yields each object of the release's manifest, after the lines that Helm puts before it.
+func manifestOf(rendering discover.Rendering) iter.Seq2[string, string] {
+	return func(yield func(source, text string) bool) {
+		for _, o := range storedObjects(rendering) {
+			if o.Hook() == "" && !yield("\n---\n# Source: "+o.From.Path+"\n", o.Text) {
+				return
+			}
+		}
 	}
-	manifest := make([]byte, 0, size)
-	for _, o := range objects {
-		manifest = append(manifest, "---\n# Source: "+o.From.Path+"\n"...)
-		manifest = append(manifest, o.Text...)
-		manifest = append(manifest, '\n')
-	}
-	return manifest
 }
 
 // storedObjects returns the objects that the record holds, those of one kind together as Helm has them.

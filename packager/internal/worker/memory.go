@@ -41,11 +41,11 @@ func watchMemory(ctx context.Context, l limits) {
 	}
 }
 
-// gcPercent lets garbage pile up to a fixed size, or to half of what is in use where that is more.
+// gcPercent lets garbage pile up to a fixed size, or to a third of what is in use where that is more.
 // Rendering makes much garbage and keeps little, so Go's default would collect a small heap all the
-// time, and let a large one double. FIGURES
+// time, and let a large one double.
 func gcPercent(live, garbage int64) int {
-	return int(max(50, 100*garbage/max(live, 4<<20)))
+	return int(max(33, 100*garbage/max(live, 4<<20)))
 }
 
 // readMemory returns the bytes that the process holds, and those that the last collection found in use.

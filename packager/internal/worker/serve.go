@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // workerVariable is set in the environment of a worker.
@@ -63,6 +65,7 @@ func replyTo(parent io.Writer) func(reply) {
 func carryOut(req request, send func(reply)) reply {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	cache.Age()
 	limitAddressSpace(req.Limits.Memory)
 	go watchMemory(ctx, req.Limits)
 
