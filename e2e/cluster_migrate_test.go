@@ -275,7 +275,7 @@ func TestMigrateSharedCRD(t *testing.T) {
 	st.wantNothingLost()
 }
 
-// TestMigrateMakesNoCRD has a release that lacks one CRD of an API group, and has its chart in a subchart.
+// TestMigrateMakesNoCRD has a release that lacks one of two CRDs that a subchart has in one API group.
 func TestMigrateMakesNoCRD(t *testing.T) {
 	t.Parallel()
 	st := newStage(newShell(t), false)
@@ -291,6 +291,48 @@ func TestMigrateMakesNoCRD(t *testing.T) {
 	s.wantCRDs("zones")
 	s.wantAnnotation(ownerName, "app-crds")
 	s.wantNothingLost()
+}
+
+// TestMigrateWithFormat1 has a mirror of charts that the first release of crdsplit made.
+func TestMigrateWithFormat1(t *testing.T) {
+	t.Parallel()
+	eachHelm(t, func(_ *testing.T, sh *shell) {
+		s := &subject{stage: newStage(sh, false)}
+		parent, _ := s.writeFormat1()
+		s.repository = filepath.Dir(s.path(parent))
+		s.must("install app "+parent, "--set=mid.leaf.enabled=false")
+		s.witness()
+		before := len(s.liveCRDs())
+
+		s.run("crdsplit", s.migrate()...)
+		s.wantAnnotation(ownerName, "app-crds")
+		if after := len(s.liveCRDs()); after != before {
+			s.t.Errorf("there were %d CRDs, and are %d", before, after)
+		}
+		s.wantNothingLost()
+	})
+}
+
+// TestMigrateSetsWhatTheParentAsksFor has a crds/ folder that the one switch does not reach.
+func TestMigrateSetsWhatTheParentAsksFor(t *testing.T) {
+	t.Parallel()
+	st := newStage(newShell(t), false)
+	const head = "apiVersion: v2\nversion: 1.0.0\n"
+	st.write("top/Chart.yaml", head+"name: top\ndependencies: [{name: mid, version: 1.0.0, condition: mid.enabled}]\n")
+	st.write("top/values.yaml", "mid: {enabled: true, installCRDs: true}\n")
+	st.write("top/charts/mid/Chart.yaml",
+		head+"name: mid\ndependencies: [{name: dns-operator, version: 1.4.0, condition: installCRDs}]\n")
+	st.write("top/charts/mid/charts/dns-operator-1.4.0.tgz", st.read(st.publish(dnsOperator).original))
+	s := st.publishFolder(upstream{name: "top", version: "1.0.0"}, "top")
+	s.must("install app " + s.original)
+
+	s.run("crdsplit", s.migrate()...)
+	s.wantAnnotation(ownerName, "app-crds")
+	values := s.stdin(s.run("helm", "get", "values", "app", "-o", "json"))
+	rendered := values.run("helm", "template", "app", s.parent, "--values=-", "--include-crds")
+	if strings.Contains(rendered, "CustomResourceDefinition") {
+		t.Errorf("with the release's values, an install would bring CRDs:\n%s", rendered)
+	}
 }
 
 // TestMigrateRefusesAChangingCA has a chart that makes a new CA for its webhook at each upgrade.
