@@ -37,6 +37,7 @@ var (
 	ErrNoConfig    = errors.New("no usable kubeconfig")
 	ErrUnreachable = errors.New("cannot reach the cluster")
 	ErrDenied      = errors.New("a right is missing")
+	ErrUnwritable  = errors.New("the cluster would not accept a write")
 )
 
 // Options choose a cluster. What they leave empty comes from Helm's environment variables, such as

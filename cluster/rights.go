@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Parallel is how many requests a command has under way at once.
@@ -97,6 +99,18 @@ func (c *Client) allows(ctx context.Context, right Right) (bool, error) {
 	}
 	allowed, _, err := unstructured.NestedBool(answer.Object, "status", "allowed")
 	return allowed, err
+}
+
+// TryWrite makes a dry run of a write that changes nothing in an object. It fails where a real write would
+// for the sake of a webhook that does not answer, or of an admission policy. A missing object passes.
+func (c *Client) TryWrite(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) error {
+	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: FieldManager}
+	objects := c.Metadata.Resource(resource).Namespace(namespace)
+	_, err := objects.Patch(ctx, name, types.MergePatchType, []byte("{}"), options)
+	if err == nil || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return fmt.Errorf("%w to %s %s: %w", ErrUnwritable, resource.GroupResource(), name, err)
 }
 
 // Some joins the first few items and counts the rest, so that a message stays one readable line.

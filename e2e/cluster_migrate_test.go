@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -132,6 +133,9 @@ func migrateAll(st *stage, deployments []deployment) {
 	}
 }
 
+// stepLine matches the lines with which a migration announces a step.
+var stepLine = regexp.MustCompile(`^Protecting| adopts | switching `)
+
 // killAtRandom runs crdsplit, and kills it soon after it has announced one of its first few steps.
 func (st *stage) killAtRandom(random *rand.Rand, args ...string) {
 	st.t.Helper()
@@ -147,7 +151,7 @@ func (st *stage) killAtRandom(random *rand.Rand, args ...string) {
 		if strings.HasPrefix(line, "Error") {
 			st.t.Errorf("before it was killed: %s", line)
 		}
-		if strings.HasPrefix(line, "Protecting") || strings.Contains(line, " adopts ") || strings.Contains(line, " switching ") {
+		if stepLine.MatchString(line) {
 			steps--
 		}
 	}
@@ -199,15 +203,47 @@ func TestMigrateRefusals(t *testing.T) {
 
 	s.wantExit(2, "crdsplit", s.migrate("--yes=false")...)
 	plan := s.run("crdsplit", s.migrate("--dry-run")...)
-	for _, want := range []string{"context admin", "Have the release app-crds adopt", "repositories.source." + s.domain} {
+	for _, want := range []string{"context admin", "app-crds adopt", "repositories.source." + s.domain} {
 		if !strings.Contains(plan, want) {
 			t.Errorf("the plan lacks %q:\n%s", want, plan)
 		}
 	}
+	s.freezeDeployments()
+	s.useHelm("helm4")
+	s.editRevision("app", 1, func(stored record) { stored["apply_method"] = "ssa" })
+	s.wantRefusal("would not accept a write to deployments.apps", s.migrate()...)
+
 	s.setenv("HELM_DRIVER", "sql")
 	s.wantRefusal(`HELM_DRIVER is "sql"`, s.migrate()...)
 	s.wantAnnotation(keepPolicy, "")
 }
+
+// freezeDeployments returns once an admission policy refuses updates to the namespace's Deployments.
+func (st *stage) freezeDeployments() {
+	st.t.Helper()
+	st.stdin(strings.ReplaceAll(freezePolicy, "NAME", st.namespace)).run("kubectl", "create", "-f", "-")
+	isFrozen := func() bool {
+		return st.try("kubectl", "label", "deployments", "--all", "try=1", "--dry-run=server").code != 0
+	}
+	if !eventually(isFrozen) {
+		st.t.Fatal("the policy is not enforced")
+	}
+}
+
+const freezePolicy = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: NAME}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}]
+  validations: [{expression: "request.namespace != 'NAME'"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: NAME}
+spec: {policyName: NAME, validationActions: [Deny]}
+`
 
 const tenantIsNamespaceAdmin = `
 apiVersion: rbac.authorization.k8s.io/v1
@@ -269,7 +305,8 @@ func TestMigrateSharedCRD(t *testing.T) {
 		t.Errorf("the shared CRD went to %s", owner)
 	}
 	st.run("crdsplit", "cluster", "migrate", "other", "--mirror", buckets.repository, "--yes")
-	if owner := st.liveCRD("fieldexports").Annotations[ownerName]; owner != "other-crds" || !st.hasAddedField("fieldexports") {
+	owner := st.liveCRD("fieldexports").Annotations[ownerName]
+	if owner != "other-crds" || !st.hasAddedField("fieldexports") {
 		t.Errorf("the shared CRD went to %s, or lost its field", owner)
 	}
 	st.wantNothingLost()

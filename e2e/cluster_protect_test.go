@@ -30,7 +30,7 @@ func TestProtectCausesNoConflict(t *testing.T) {
 		}
 		s.must("install app " + withOptions("Replace=true", func(string) {}).original)
 		s.witness()
-		s.editRevision("app", 1, func(stored record) { stored["future"] = record{"id": json.Number("9007199254740993")} })
+		s.editRevision("app", 1, func(stored record) { stored["future"] = json.Number("9007199254740993") })
 		_, before := s.readRevision("app", 1)
 
 		s.protect()
@@ -69,12 +69,12 @@ func TestLock(t *testing.T) {
 	zones, alerts := st.liveCRD("zones").Name, st.liveCRD("alerts").Name
 
 	report := st.wantExit(3, "crdsplit", "cluster", "status", "--check").stdout
-	wantRow(t, report, alerts, "Helm", st.namespace+"/app", "none", "1", "v1", "uninstall", "of", "app")
-	wantRow(t, report, zones, "nobody", "none", "1", "v1", "-")
+	wantRow(t, report, alerts, "Helm "+st.namespace+"/app none 1 v1 uninstall of app")
+	wantRow(t, report, zones, "nobody none 1 v1 -")
 	lines := strings.Split(strings.TrimSpace(report), "\n")
 	st.run("sh", "-c", lines[len(lines)-1]+" --yes")
 	report = st.run("crdsplit", "cluster", "status", "--check")
-	wantRow(t, report, zones, "nobody", "keep,no-prune,lock", "1", "v1", "-")
+	wantRow(t, report, zones, "nobody keep,no-prune,lock 1 v1 -")
 
 	refusal := st.fail("kubectl label crd "+zones, "kubectl", "delete", "crd", zones).stderr
 	st.protect("--no-lock")
@@ -105,19 +105,20 @@ func TestStatusFindsACRDThatIsBehind(t *testing.T) {
 
 	status := []string{"cluster", "status", "-n", s.namespace, "--mirror", next.repository}
 	report := s.run("crdsplit", status...)
-	wantRow(t, report, s.liveCRD("zones").Name, "nobody", "none", "1", "v1", "behind", "(dns-operator", "99.0.0)", "-")
-	wantRow(t, report, s.liveCRD("records").Name, "nobody", "none", "1", "v1", "current", "(dns-operator", "99.0.0)", "-")
+	zones := s.liveCRD("zones").Name
+	wantRow(t, report, zones, "nobody none 1 v1 behind (dns-operator 99.0.0) -")
+	wantRow(t, report, s.liveCRD("records").Name, "nobody none 1 v1 current (dns-operator 99.0.0) -")
 
 	s.run("crdsplit", next.migrate("--no-lock")...)
-	wantRow(t, s.run("crdsplit", status...), s.liveCRD("zones").Name,
-		"Helm", s.namespace+"/app-crds", "keep,no-prune", "1", "v1", "current", "(dns-operator", "99.0.0)", "-")
+	report = s.run("crdsplit", status...)
+	wantRow(t, report, zones, "Helm "+s.namespace+"/app-crds keep,no-prune 1 v1 current (dns-operator 99.0.0) -")
 }
 
-// wantRow checks that a table has a row of exactly these words.
+// wantRow checks that a table has a row of exactly these words, however they are spaced.
 func wantRow(t *testing.T, table string, words ...string) {
 	t.Helper()
 	for line := range strings.Lines(table) {
-		if reflect.DeepEqual(strings.Fields(line), words) {
+		if strings.Join(strings.Fields(line), " ") == strings.Join(words, " ") {
 			return
 		}
 	}

@@ -19,8 +19,9 @@ import (
 
 // The users that every cluster knows.
 const (
-	admin  = "admin"
-	tenant = "tenant" // has no rights until a test grants them
+	admin = "admin"
+	// tenant has no rights until a test grants them.
+	tenant = "tenant"
 )
 
 var tokenSecret = rand.Text()
@@ -49,7 +50,8 @@ func runCluster(t *testing.T, life lifetime) *cluster {
 	dir := serverDir(t, life)
 	cert := newCertificate(t, dir)
 	address := freeAddress(t)
-	c := &cluster{url: "https://" + address, caFile: cert.file, client: &http.Client{Transport: asAdmin{cert.transport()}}}
+	client := &http.Client{Transport: asAdmin{cert.transport()}}
+	c := &cluster{url: "https://" + address, caFile: cert.file, client: client}
 
 	etcd, peer := "http://"+freeAddress(t), "http://"+freeAddress(t)
 	serve(t, life, dir, func() bool { return status(t, c.client, etcd+"/health") == http.StatusOK },
@@ -63,10 +65,12 @@ func runCluster(t *testing.T, life lifetime) *cluster {
 	check(t, err)
 	serve(t, life, dir, func() bool { return status(t, c.client, c.url+"/readyz") == http.StatusOK },
 		"kube-apiserver", "--etcd-servers="+etcd,
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port, "--endpoint-reconciler-type=none",
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port,
+		"--endpoint-reconciler-type=none",
 		"--tls-cert-file="+cert.file, "--tls-private-key-file="+cert.keyFile,
 		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC", "--anonymous-auth=false",
-		"--service-account-issuer="+c.url, "--service-account-key-file="+cert.keyFile, "--service-account-signing-key-file="+cert.keyFile,
+		"--service-account-issuer="+c.url,
+		"--service-account-key-file="+cert.keyFile, "--service-account-signing-key-file="+cert.keyFile,
 		// Services get loopback addresses, so a call to a chart's webhook stays on this machine.
 		"--service-cluster-ip-range=127.77.0.0/16",
 		"--disable-admission-plugins=ServiceAccount,MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
@@ -74,6 +78,7 @@ func runCluster(t *testing.T, life lifetime) *cluster {
 	return c
 }
 
+// asAdmin sends each request with the admin's token.
 type asAdmin struct{ http.RoundTripper }
 
 func (a asAdmin) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -117,6 +122,7 @@ func (c *cluster) get(t *testing.T, path string, out any) bool {
 	return code == http.StatusOK
 }
 
+// names counts the names that uniqueName has given out.
 var names atomic.Int64
 
 // uniqueName returns a DNS label that no other test has.
@@ -142,7 +148,8 @@ func (sh *shell) connect(c *cluster) {
 	sh.namespace = c.newNamespace(sh.t)
 	var contexts, users []string
 	for _, user := range []string{admin, tenant} {
-		contexts = append(contexts, fmt.Sprintf("{name: %[1]s, context: {cluster: e2e, user: %[1]s, namespace: %[2]s}}", user, sh.namespace))
+		const context = "{name: %[1]s, context: {cluster: e2e, user: %[1]s, namespace: %[2]s}}"
+		contexts = append(contexts, fmt.Sprintf(context, user, sh.namespace))
 		users = append(users, fmt.Sprintf("{name: %s, user: {token: %s}}", user, token(user)))
 	}
 	sh.write(filepath.Join(sh.home, ".kube", "config"), fmt.Sprintf(`apiVersion: v1

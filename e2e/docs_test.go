@@ -22,7 +22,7 @@ var pageSetup = map[string]func(*shell){}
 var (
 	fence       = regexp.MustCompile("(?ms)^ *```([^\n]*)\n(.*?)^ *```$")
 	fileInfo    = regexp.MustCompile(`\bfile=(\S+)`)
-	usesCluster = regexp.MustCompile(`\b(kubectl|helm (install|upgrade))\b`)
+	usesCluster = regexp.MustCompile(`\b(kubectl|crdsplit cluster|helm (install|upgrade))\b`)
 )
 
 // TestDocs runs each page of the manual as a reader would, from top to bottom.
@@ -60,7 +60,8 @@ func pageScript(page string) (script string, runs bool) {
 	for _, block := range fence.FindAllStringSubmatch(page, -1) {
 		info, body := block[1], block[2]
 		if file := fileInfo.FindStringSubmatch(info); file != nil {
-			fmt.Fprintf(&b, "mkdir -p %s\ncat >%s <<'END_OF_FILE'\n%sEND_OF_FILE\n", filepath.Dir(file[1]), file[1], body)
+			fmt.Fprintf(&b, "mkdir -p %s\n", filepath.Dir(file[1]))
+			fmt.Fprintf(&b, "cat >%s <<'END_OF_FILE'\n%sEND_OF_FILE\n", file[1], body)
 		} else if info == "sh" {
 			b.WriteString(body)
 			runs = true
@@ -69,6 +70,7 @@ func pageScript(page string) (script string, runs bool) {
 	return b.String(), runs
 }
 
+// runPage runs a page's script beside a copy of charts/, with a registry of its own for the example's.
 func runPage(sh *shell, name, script string) {
 	t := sh.t
 	registry := startDistribution(t, distributionOptions{tls: true})

@@ -6,6 +6,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,8 +15,10 @@ import (
 )
 
 var (
-	repoRoot string // the checkout
-	runDir   string // lives as long as the whole run; its bin folder is first on PATH
+	// repoRoot is the folder of the checkout.
+	repoRoot string
+	// runDir lives as long as the whole run. Its folder bin, which holds crdsplit, is first on PATH.
+	runDir string
 )
 
 func TestMain(m *testing.M) {
@@ -28,20 +31,27 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func setUp() (err error) {
-	for _, program := range []string{"helm3", "helm4", "kubectl", "kustomize", "kube-apiserver", "etcd", "docker-registry"} {
+// setUp checks that the programs which most tests need are there, and builds crdsplit.
+func setUp() error {
+	programs := []string{"helm3", "helm4", "kubectl", "kustomize", "kube-apiserver", "etcd", "docker-registry"}
+	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
 			return fmt.Errorf("%s is not on PATH; `make e2e` installs it", program)
 		}
 	}
-	if repoRoot, err = filepath.Abs(".."); err != nil {
+	var err error
+	repoRoot, err = filepath.Abs("..")
+	if err != nil {
 		return err
 	}
-	if runDir, err = os.MkdirTemp("", "crdsplit-e2e-"); err != nil {
+	runDir, err = os.MkdirTemp("", "crdsplit-e2e-")
+	if err != nil {
 		return err
 	}
+
 	bin := filepath.Join(runDir, "bin")
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(bin, "crdsplit"), "../cmd/crdsplit") //nolint:noctx // there is no test yet to end it
+	arguments := []string{"build", "-ldflags=-s -w", "-o", filepath.Join(bin, "crdsplit"), "../cmd/crdsplit"}
+	build := exec.CommandContext(context.Background(), "go", arguments...)
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building crdsplit: %w\n%s", err, out)
 	}

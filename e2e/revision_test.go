@@ -53,7 +53,8 @@ func (st *stage) editRevision(release string, revision int, edit func(record)) {
 	check(st.t, writer.Close())
 	secret.Data["release"] = base64.StdEncoding.AppendEncode(nil, zipped.Bytes())
 	secret.Metadata["labels"].(map[string]any)["status"] = stored["info"].(record)["status"]
-	if code, body := st.cluster.call(st.t, http.MethodPut, st.revisionPath(release, revision), secret, nil); code != http.StatusOK {
+	code, body := st.cluster.call(st.t, http.MethodPut, st.revisionPath(release, revision), secret, nil)
+	if code != http.StatusOK {
 		st.t.Fatal(body)
 	}
 }

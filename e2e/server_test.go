@@ -24,11 +24,13 @@ import (
 // A lifetime is how long a server runs: a *testing.T, or wholeRun.
 type lifetime interface{ Cleanup(func()) }
 
+// cleanups is a lifetime that ends when its stop method is called.
 type cleanups struct {
 	mu    sync.Mutex
 	funcs []func()
 }
 
+// wholeRun is the lifetime of the servers that all tests share.
 var wholeRun cleanups
 
 func (c *cleanups) Cleanup(f func()) {
@@ -60,6 +62,7 @@ func shared[T any](start func(*testing.T, lifetime) *T) func(*testing.T) *T {
 	}
 }
 
+// serverDir makes a folder for a server's files, which lasts as long as the server.
 func serverDir(t *testing.T, life lifetime) string {
 	t.Helper()
 	dir, err := os.MkdirTemp(runDir, "server-") //nolint:usetesting // it may outlive t
@@ -68,6 +71,7 @@ func serverDir(t *testing.T, life lifetime) string {
 	return dir
 }
 
+// givenAddresses holds what freeAddress has returned, since a server may not be listening there yet.
 var givenAddresses sync.Map
 
 // freeAddress returns a loopback address that nothing listens on, and never the same one twice.
@@ -91,7 +95,9 @@ func serve(t *testing.T, life lifetime, dir string, ready func() bool, program s
 	defer log.Close()
 
 	cmd := exec.Command(program, args...) //nolint:noctx // life ends it
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{"GOGC=300"}, log, log
+	cmd.Dir = dir
+	cmd.Env = []string{"GOGC=300"}
+	cmd.Stdout, cmd.Stderr = log, log
 	endWithTests(cmd)
 	check(t, cmd.Start())
 	exited := make(chan struct{})

@@ -19,15 +19,20 @@ const commandTimeout = 5 * time.Minute
 // A shell runs programs as a new user would: in an empty folder, with an empty
 // home and none of the developer's logins, clusters or proxies.
 type shell struct {
-	t         *testing.T
-	dir       string // the working folder
-	home      string
-	helm      string // the program that "helm" stands for: helm3 or helm4
-	namespace string // the default one, after connect
+	t *testing.T
+	// dir is the working folder.
+	dir  string
+	home string
+	// helm is the program that "helm" stands for, which is helm3 or helm4.
+	helm string
+	// namespace is the default one, once the shell is connected to a cluster.
+	namespace string
 	env       []string
-	input     string
+	// input is what each command reads on standard input.
+	input string
 }
 
+// A result is what a program printed, and its exit code.
 type result struct {
 	stdout, stderr string
 	code           int

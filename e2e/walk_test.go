@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	walkSeed  = flag.Uint64("walk.seed", 1, "seed of the random walk, and of the moments at which a migration is killed")
+	walkSeed  = flag.Uint64("walk.seed", 1, "seed of the random walk, and of the kills of a migration")
 	walkSteps = flag.Int("walk.steps", 20, "length of the random walk")
 )
 
@@ -146,7 +146,8 @@ func (w *walk) chartAndFlags(release string, isFragile bool) []string {
 	}
 
 	chart := version.parent
-	switches := pick(w.random, "", "enabled=false", "installOnce=true", "installOnce=false", group, "installOnce=true "+group)
+	switches := pick(w.random,
+		"", "enabled=false", "installOnce=true", "installOnce=false", group, "installOnce=true "+group)
 	if w.isProtected && w.random.IntN(3) == 0 {
 		chart, switches = version.original, ""
 	}

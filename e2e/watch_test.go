@@ -23,6 +23,7 @@ const (
 
 type liveCRD = apiextensions.CustomResourceDefinition
 
+// A liveObject is the part of any object in the cluster that the tests look at.
 type liveObject struct {
 	Metadata struct{ UID, DeletionTimestamp string }
 	Spec     map[string]any
@@ -76,7 +77,10 @@ func (st *stage) wantAnnotation(key, value string) {
 }
 
 func storageVersion(crd liveCRD) apiextensions.CustomResourceDefinitionVersion {
-	return crd.Spec.Versions[slices.IndexFunc(crd.Spec.Versions, func(v apiextensions.CustomResourceDefinitionVersion) bool { return v.Storage })]
+	at := slices.IndexFunc(crd.Spec.Versions, func(version apiextensions.CustomResourceDefinitionVersion) bool {
+		return version.Storage
+	})
+	return crd.Spec.Versions[at]
 }
 
 // hasAddedField reports whether the cluster's copy of a CRD has what addField adds.
@@ -90,8 +94,9 @@ func (st *stage) hasAddedField(plural string) bool {
 func (st *stage) awaitCRDs() {
 	st.t.Helper()
 	for _, crd := range st.liveCRDs() {
+		api := path.Join("/apis", crd.Spec.Group, storageVersion(crd).Name)
 		discovered := func() bool {
-			_, body := st.cluster.call(st.t, http.MethodGet, path.Join("/apis", crd.Spec.Group, storageVersion(crd).Name), nil, nil)
+			_, body := st.cluster.call(st.t, http.MethodGet, api, nil, nil)
 			return strings.Contains(body, `"name":"`+crd.Spec.Names.Plural+`"`)
 		}
 		if !eventually(discovered) {
@@ -115,7 +120,8 @@ func (s *subject) witness() {
 			refusals = append(refusals, body)
 		}
 	}
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(s.uids)), func(p string) bool { return path.Base(p) == "witness" }) {
+	isWitness := func(at string) bool { return path.Base(at) == "witness" }
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(s.uids)), isWitness) {
 		s.t.Fatalf("no custom resource could be made: %v", refusals)
 	}
 }
@@ -128,6 +134,7 @@ func (st *stage) resourcePath(crd liveCRD, version string) string {
 	return path.Join("/apis", crd.Spec.Group, version, scope, crd.Spec.Names.Plural, "witness")
 }
 
+// createResource makes the witness of a CRD, and returns the API server's answer.
 func (st *stage) createResource(crd liveCRD, spec string) (code int, body string) {
 	st.t.Helper()
 	version := storageVersion(crd).Name
@@ -153,7 +160,8 @@ func (st *stage) lost() []string {
 	var lost []string
 	for _, at := range slices.Sorted(maps.Keys(st.uids)) {
 		var now liveObject
-		if !st.cluster.get(st.t, at, &now) || now.Metadata.UID != st.uids[at] || now.Metadata.DeletionTimestamp != "" {
+		exists := st.cluster.get(st.t, at, &now)
+		if !exists || now.Metadata.UID != st.uids[at] || now.Metadata.DeletionTimestamp != "" {
 			lost = append(lost, at)
 		}
 	}
@@ -190,10 +198,12 @@ func (st *stage) crdResourceVersions() map[string]string {
 
 // eventually reports whether done became true in good time.
 func eventually(done func() bool) bool {
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(50 * time.Millisecond) {
+	deadline := time.Now().Add(30 * time.Second)
+	for !done() {
 		if time.Now().After(deadline) {
 			return false
 		}
+		time.Sleep(50 * time.Millisecond)
 	}
 	return true
 }

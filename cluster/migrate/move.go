@@ -109,7 +109,7 @@ func (p *Plan) readState(move *Move) error {
 	move.Switch = !move.isOff(move.values)
 	if move.Tool != release.ArgoCD {
 		current := move.release.Current()
-		move.Switch = !move.isSwitched(current) || current != move.release.Latest() || current.Status != release.Deployed
+		move.Switch = !move.isSwitched(current) || move.release.Latest().Status != release.Deployed
 		delivered = slices.Concat(current.CRDs, delivered)
 	}
 	move.copies = map[string]release.CRD{}
@@ -173,7 +173,7 @@ func busy(r *release.Release) error {
 func (p *Plan) readCompanion(move *Move) error {
 	for _, other := range p.Moves {
 		if other != move && other.Namespace == move.Namespace && other.Companion == move.Companion {
-			return fmt.Errorf("%w: %s would be the name for the companion of %s too", ErrUnfit, move.Companion, other.Name)
+			return fmt.Errorf("%w: the companion of %s would be named %s too", ErrUnfit, other.Name, move.Companion)
 		}
 	}
 	companion := p.inventory.Find(move.Namespace, move.Companion)
@@ -189,8 +189,7 @@ func (p *Plan) readCompanion(move *Move) error {
 		return fmt.Errorf("%w: the name %s is taken by a release of %s", ErrUnfit, move.Companion, latest.Chart.Name)
 	}
 
-	current := companion.Current()
-	if latest.Status != release.Uninstalled && (current.Status == release.Deployed || current.Status == release.Superseded) {
+	if latest.Status != release.Uninstalled && companion.Current().Status.Complete() {
 		move.installed = companion
 	}
 	if move.Tool != release.Helm || latest.Status == release.Uninstalled {

@@ -2,19 +2,15 @@ package migrate
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"helm.sh/helm/v3/pkg/strvals"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/crdsplit/crdsplit/cluster"
 	"github.com/crdsplit/crdsplit/cluster/internal/spec"
@@ -100,10 +96,12 @@ func (p *Plan) rehearseParent(
 }
 
 func (m *Move) parentCall(flags ...string) helmCall {
-	return helmCall{name: m.Name, namespace: m.Namespace, driver: m.release.Driver, archive: m.parent.Data, flags: flags}
+	return helmCall{
+		name: m.Name, namespace: m.Namespace, driver: m.release.Driver, archive: m.parent.Data, flags: flags,
+	}
 }
 
-// rehearseSwitch finds the upgrade that changes the fewest other objects, and checks the rights for it.
+// rehearseSwitch finds the upgrade that switches the release, and checks that it is harmless and allowed.
 func (p *Plan) rehearseSwitch(ctx context.Context, move *Move) error {
 	stored, err := move.release.Record(ctx, p.client, move.release.Current())
 	if err != nil {
@@ -113,53 +111,50 @@ func (p *Plan) rehearseSwitch(ctx context.Context, move *Move) error {
 	if err != nil {
 		return err
 	}
-	settings, err := p.furtherSettings(ctx, move)
+	upgrade, err := p.gentlestUpgrade(ctx, move, before)
 	if err != nil {
 		return err
 	}
-	values, err := withSettings(move.switchedValues(), settings...)
-	if err != nil {
-		return err
-	}
-	best, err := p.rehearseParent(ctx, move, "upgrade", values, "--reset-values")
-	if err != nil {
-		return err
-	}
-	after, err := release.ObjectsIn(best.record.Manifest)
-	if err != nil {
-		return err
-	}
-	move.Objects = differences(before, after)
-
-	// A release that was upgraded with --reuse-values still runs on the defaults of an older chart.
-	if len(move.Objects) > 0 && move.release.Current().Number > 1 {
-		reusing, objects, err := p.rehearseReusing(ctx, move, settings)
-		if changed := differences(before, objects); err == nil && len(changed) < len(move.Objects) {
-			best, after, move.Objects = reusing, objects, changed
-		}
-	}
-	if doomed := slices.DeleteFunc(missingFrom(after, before), isTransient); len(doomed) > 0 {
+	if doomed := slices.DeleteFunc(slices.Clone(upgrade.deleted), isTransient); len(doomed) > 0 {
 		return fmt.Errorf("%w %s; check that the mirror has the chart that the release runs, and if a plain "+
 			"helm upgrade deletes it too, run that first", ErrDestructive, doomed[0])
 	}
 	if err := p.requireSteadyCA(ctx, move); err != nil {
 		return err
 	}
-	move.switchOff = &best.call
-	return p.requireRightsFor(ctx, move.Namespace, after)
+	move.switchOff = &upgrade.call
+	move.Objects = upgrade.describe()
+	return p.requireWritable(ctx, move.Namespace, upgrade)
 }
 
-func (p *Plan) rehearseReusing(ctx context.Context, move *Move, settings []string) (*rehearsal, []release.Object, error) {
-	values, err := withSettings(nil, settings...)
+// gentlestUpgrade returns the switch that changes the fewest of the release's objects.
+func (p *Plan) gentlestUpgrade(ctx context.Context, move *Move, before []release.Object) (*upgrade, error) {
+	settings, err := p.furtherSettings(ctx, move)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	reusing, err := p.rehearseParent(ctx, move, "upgrade", values, "--reuse-values")
-	if err != nil {
-		return nil, nil, err
+	try := func(values map[string]any, flag string) (*upgrade, error) {
+		values, err := withSettings(values, settings...)
+		if err != nil {
+			return nil, err
+		}
+		rehearsed, err := p.rehearseParent(ctx, move, "upgrade", values, flag)
+		if err != nil {
+			return nil, err
+		}
+		return newUpgrade(rehearsed, before)
 	}
-	objects, err := release.ObjectsIn(reusing.record.Manifest)
-	return reusing, objects, err
+
+	resetting, err := try(move.switchedValues(), "--reset-values")
+	if err != nil || len(resetting.describe()) == 0 || move.release.Current().Number == 1 {
+		return resetting, err
+	}
+	// A release that was upgraded with --reuse-values still runs on the defaults of an older chart.
+	reusing, err := try(nil, "--reuse-values")
+	if err == nil && len(reusing.describe()) < len(resetting.describe()) {
+		return reusing, nil
+	}
+	return resetting, nil
 }
 
 // furtherSettings returns what a parent needs for all its crds/ folders to be off, if the switch is not
@@ -180,39 +175,6 @@ func (p *Plan) furtherSettings(ctx context.Context, move *Move) ([]string, error
 	return install.settings, nil
 }
 
-// differences describes how the objects of two manifests differ.
-func differences(before, after []release.Object) []string {
-	old := map[string][]byte{}
-	for _, object := range before {
-		old[object.String()] = object.Document
-	}
-	var changes []string
-	for _, object := range after {
-		document, existed := old[object.String()]
-		if !existed {
-			changes = append(changes, "creates "+object.String())
-		} else if !bytes.Equal(document, object.Document) {
-			changes = append(changes, "changes "+object.String())
-		}
-	}
-	for _, object := range missingFrom(after, before) {
-		changes = append(changes, "deletes "+object.String())
-	}
-	return changes
-}
-
-// missingFrom returns those of objects that a manifest lacks.
-func missingFrom(manifest, objects []release.Object) []release.Object {
-	present := map[string]bool{}
-	for _, object := range manifest {
-		present[object.String()] = true
-	}
-	return slices.DeleteFunc(slices.Clone(objects), func(object release.Object) bool { return present[object.String()] })
-}
-
-// isTransient reports whether an object is of a kind that charts name anew at each revision.
-func isTransient(object release.Object) bool { return object.Kind == "Job" || object.Kind == "Pod" }
-
 // requireSteadyCA refuses a chart that makes a new CA for its conversion webhook at each upgrade. Only the
 // release itself could write that into the CRD, so every upgrade would break the webhook, the switch too.
 func (p *Plan) requireSteadyCA(ctx context.Context, move *Move) error {
@@ -231,8 +193,9 @@ func (p *Plan) requireSteadyCA(ctx context.Context, move *Move) error {
 	}
 	for _, crd := range crds {
 		if stored, ok := move.copies[crd.Name]; ok && !bytes.Equal(caOf(stored), caOf(crd)) {
-			return fmt.Errorf("%w: the chart makes a new CA for the webhook of %s at each upgrade, which a companion "+
-				"cannot follow; first give the release a fixed certificate, or one from cert-manager", ErrUnfit, crd.Name)
+			return fmt.Errorf("%w: the chart makes a new CA for the webhook of %s at each upgrade, "+
+				"which a companion cannot follow; first give the release a fixed certificate, or one from cert-manager",
+				ErrUnfit, crd.Name)
 		}
 	}
 	return nil
@@ -242,34 +205,4 @@ func caOf(crd release.CRD) []byte {
 	var parsed cluster.CRD
 	_ = json.Unmarshal(crd.Document, &parsed) // A CA that is not base64 counts as none.
 	return spec.CA(&parsed)
-}
-
-// requireRightsFor checks that the user may upgrade objects, whose namespace by default is the given one.
-func (p *Plan) requireRightsFor(ctx context.Context, namespace string, objects []release.Object) error {
-	served := map[string][]metav1.APIResource{}
-	var rights []cluster.Right
-	for _, object := range objects {
-		if served[object.APIVersion] == nil {
-			resources, err := p.client.Resources(ctx, object.APIVersion)
-			if err != nil {
-				return err
-			}
-			served[object.APIVersion] = resources
-		}
-		group := schema.FromAPIVersionAndKind(object.APIVersion, object.Kind).Group
-		for _, resource := range served[object.APIVersion] {
-			if resource.Kind != object.Kind || strings.Contains(resource.Name, "/") {
-				continue
-			}
-			right := cluster.Right{Resource: schema.GroupResource{Group: group, Resource: resource.Name}}
-			if resource.Namespaced {
-				right.Namespace = cmp.Or(object.Namespace, namespace)
-			}
-			for _, verb := range []string{"get", "patch"} {
-				right.Verb = verb
-				rights = append(rights, right)
-			}
-		}
-	}
-	return p.client.Require(ctx, rights...)
 }

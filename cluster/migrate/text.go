@@ -36,7 +36,7 @@ func (m *Move) writeText(w io.Writer) {
 		line("", "Print the manifests with which %s will move %s (%s %s):", m.Tool, m.release, m.Chart, m.Version)
 	}
 	for _, unfinished := range m.Unfinished {
-		line(step, "Discard revision %d of %s, which an earlier run left unfinished.", unfinished.Revision, unfinished.Release)
+		line(step, "Discard the unfinished revision %d of %s.", unfinished.Revision, unfinished.Release)
 	}
 	if len(m.Adopt) > 0 {
 		line(step, "Have the release %s adopt:", m.Companion)

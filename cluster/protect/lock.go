@@ -111,8 +111,9 @@ func requirePolicies(ctx context.Context, client *cluster.Client) error {
 func lockRights(verbs ...string) []cluster.Right {
 	var rights []cluster.Right
 	for _, part := range lockParts() {
+		resource := part.resource.GroupResource()
 		for _, verb := range verbs {
-			rights = append(rights, cluster.Right{Verb: verb, Resource: part.resource.GroupResource(), Name: PolicyName})
+			rights = append(rights, cluster.Right{Verb: verb, Resource: resource, Name: PolicyName})
 		}
 	}
 	return rights

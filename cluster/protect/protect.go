@@ -64,29 +64,20 @@ func NewPlan(
 		Releases: []ReleasePlan{}, CRDs: []string{}, Mark: []string{}, Lock: lock,
 		client: client, markings: map[string]marking{},
 	}
-	var rights []cluster.Right
 	for _, r := range releases {
-		if len(r.CRDs) == 0 {
-			continue
+		if len(r.CRDs) > 0 {
+			plan.Releases = append(plan.Releases, newReleasePlan(r))
 		}
-		part := newReleasePlan(r)
-		if len(part.Revisions) > 0 {
-			rights = append(rights, r.Rights("update")...)
-		}
-		plan.Releases = append(plan.Releases, part)
 		for _, name := range r.CRDs {
 			plan.markings[name] = marking{lock: lock, ownOptions: inventory.Owner(name).Tool == release.ArgoCD}
 		}
 	}
-
 	for _, name := range slices.Sorted(maps.Keys(plan.markings)) {
 		plan.CRDs = append(plan.CRDs, name)
 		if !plan.markings[name].isDone(inventory.CRDs[name]) {
 			plan.Mark = append(plan.Mark, name)
 		}
 	}
-	rights = append(rights, cluster.CRDRights(plan.Mark, "get", "patch")...)
-
 	if lock && len(plan.CRDs) > 0 {
 		state, err := ReadLock(ctx, client)
 		if err != nil {
@@ -94,20 +85,37 @@ func NewPlan(
 		}
 		plan.InstallPolicy = state != LockInstalled
 	}
-	if plan.InstallPolicy {
-		if err := requirePolicies(ctx, client); err != nil {
-			return nil, err
+	return plan, plan.requireWritable(ctx)
+}
+
+// requireWritable checks that the cluster would let the user carry out the plan.
+func (p *Plan) requireWritable(ctx context.Context) error {
+	rights := cluster.CRDRights(p.Mark, "get", "patch")
+	for _, part := range p.Releases {
+		if len(part.Revisions) > 0 {
+			rights = append(rights, part.release.Rights("update")...)
+		}
+	}
+	if p.InstallPolicy {
+		if err := requirePolicies(ctx, p.client); err != nil {
+			return err
 		}
 		rights = append(rights, lockRights("create", "patch")...)
 	}
-	return plan, client.Require(ctx, rights...)
+	if err := p.client.Require(ctx, rights...); err != nil || len(p.Mark) == 0 {
+		return err
+	}
+	return p.client.TryWrite(ctx, cluster.CRDResource, "", p.Mark[0])
 }
 
 func newReleasePlan(r *release.Release) ReleasePlan {
-	part := ReleasePlan{Namespace: r.Namespace, Name: r.Name, Tool: r.Tool, CRDs: r.CRDs, Revisions: []int{}, release: r}
+	part := ReleasePlan{
+		Namespace: r.Namespace, Name: r.Name, Tool: r.Tool, CRDs: r.CRDs, Revisions: []int{}, release: r,
+	}
 	for _, revision := range r.Revisions {
 		switch {
 		case !slices.ContainsFunc(revision.CRDs, release.CRD.Deletable):
+			continue
 		case r.Tool == release.Flux:
 			part.NeedsLock = true
 		default:

@@ -29,6 +29,7 @@ func NewUndo(ctx context.Context, client *cluster.Client, inventory *release.Inv
 	for _, name := range inventory.Names() {
 		switch {
 		case !MarksOf(inventory.CRDs[name]).Lock:
+			continue
 		case slices.Contains(names, name):
 			undo.Unlock = append(undo.Unlock, name)
 		default:

@@ -284,6 +284,7 @@ func (inv *Inventory) installedWith(crd *metav1.ObjectMeta) *Release {
 		delay := oldest.installed.Sub(crd.CreationTimestamp.Time)
 		switch {
 		case delay < 0 || delay > shortest:
+			continue
 		case len(oldest.Chart.Dependencies) > 0:
 			first, shortest = release, delay
 		case delay < shortest:

@@ -24,7 +24,9 @@ const maxRecord = 256 << 20
 type Record struct {
 	Version   int    `json:"version"`
 	Namespace string `json:"namespace"`
-	Info      struct {
+	// ApplyMethod is "ssa" if Helm 4 applies the objects on the server's side.
+	ApplyMethod string `json:"apply_method"`
+	Info        struct {
 		Status        Status `json:"status"`
 		FirstDeployed string `json:"first_deployed"`
 	} `json:"info"`

@@ -56,7 +56,7 @@ func (r *Release) Latest() *Revision {
 // Current returns the newest revision that was deployed in full, or else the latest.
 func (r *Release) Current() *Revision {
 	for _, revision := range slices.Backward(r.Revisions) {
-		if revision.Status == Deployed || revision.Status == Superseded {
+		if revision.Status.Complete() {
 			return revision
 		}
 	}
@@ -81,6 +81,9 @@ const (
 	Failed      Status = "failed"
 	Uninstalled Status = "uninstalled"
 )
+
+// Complete reports whether the revision was deployed in full.
+func (s Status) Complete() bool { return s == Deployed || s == Superseded }
 
 // Pending reports whether Helm is at work on the revision, or was killed while it was.
 func (s Status) Pending() bool {

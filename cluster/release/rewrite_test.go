@@ -66,7 +66,8 @@ func rewritten(t *testing.T, driver Driver, record map[string]any, edit func(fie
 // deletedByUninstall lists what Helm's own reading of a manifest would delete.
 func deletedByUninstall(t *testing.T, manifest string) []string {
 	t.Helper()
-	_, documents, err := releaseutil.SortManifests(releaseutil.SplitManifests(manifest), nil, releaseutil.UninstallOrder)
+	parts := releaseutil.SplitManifests(manifest)
+	_, documents, err := releaseutil.SortManifests(parts, nil, releaseutil.UninstallOrder)
 	if err != nil {
 		t.Fatal(err)
 	}

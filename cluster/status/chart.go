@@ -47,7 +47,8 @@ type chartCopy struct {
 // readCharts returns the copies of CRDs in the mirror's charts of releases, by name. It also gives each
 // release the CRDs of its subcharts' crds/ folders, of which Helm has no record.
 func (r *Report) readCharts(
-	ctx context.Context, client *cluster.Client, inventory *release.Inventory, releases []*release.Release, opts Options,
+	ctx context.Context, client *cluster.Client,
+	inventory *release.Inventory, releases []*release.Release, opts Options,
 ) (map[string][]chartCopy, error) {
 	if opts.Mirror == "" {
 		return nil, nil
@@ -141,8 +142,11 @@ func compare(live *cluster.CRD, copies []chartCopy) (*Comparison, error) {
 	for _, other := range copies {
 		var err error
 		other.Age, err = ageOf(live, other.document)
-		if err != nil || other.Age == Behind {
-			return &other.Comparison, err
+		if err != nil {
+			return nil, err
+		}
+		if other.Age == Behind {
+			return &other.Comparison, nil
 		}
 		if first == nil {
 			first = &other.Comparison

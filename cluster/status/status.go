@@ -108,9 +108,12 @@ func Read(ctx context.Context, client *cluster.Client, opts Options) (*Report, e
 			entry.Objects = countObjects(ctx, client, resource)
 			return nil
 		})
-		var err error
-		entry.Chart, err = compare(crd, charts[crd.Name])
-		return err
+		comparison, err := compare(crd, charts[crd.Name])
+		if err != nil {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("%s was not compared: %v", crd.Name, err))
+		}
+		entry.Chart = comparison
+		return nil
 	})
 	if err := errors.Join(err, counting.Wait(), ctx.Err()); err != nil {
 		return nil, err
@@ -158,7 +161,9 @@ func isAdopted(owner release.Owner) bool {
 // threat returns the step by which a release could delete a CRD with these marks, or "".
 func threat(r *release.Release, name string, marks protect.Marks) string {
 	isDeletable := func(revision *release.Revision) bool {
-		return slices.ContainsFunc(revision.CRDs, func(crd release.CRD) bool { return crd.Name == name && crd.Deletable() })
+		return slices.ContainsFunc(revision.CRDs, func(crd release.CRD) bool {
+			return crd.Name == name && crd.Deletable()
+		})
 	}
 	lacks := func(revision *release.Revision) bool { return !revision.Templates(name) }
 	latest := r.Latest()

@@ -120,7 +120,7 @@ func (a *app) summarizeMigration(w io.Writer, client *cluster.Client, plan *migr
 	}
 	for _, part := range plan.Protection.Releases {
 		if part.Tool == release.ArgoCD && !plan.Moved(part.Namespace, part.Name) {
-			say("%s is protected, but not migrated: crdsplit finds no Application here that names its chart.", part.Name)
+			say("%s is protected, but not migrated: no Application in this cluster names its chart.", part.Name)
 		}
 	}
 

@@ -133,7 +133,7 @@ func (a *app) protect(ctx context.Context, client *cluster.Client, name string, 
 	}
 	a.noteUnlockedFlux(plan)
 	return a.carryOut(ctx, client, consent, plan, func(w io.Writer, changed bool) {
-		crds := fmt.Sprintf("%s of %s in %s", count(len(plan.CRDs), "CRD"), count(len(plan.Releases), "release"), client)
+		crds := count(len(plan.CRDs), "CRD") + " in " + client.String()
 		switch {
 		case len(plan.CRDs) == 0:
 			fmt.Fprintf(w, "Nothing to protect: in %s, no CRD came with %s.\n", client, cmp.Or(name, "a release"))

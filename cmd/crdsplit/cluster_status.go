@@ -64,7 +64,7 @@ from crds/ usually is, because Helm never upgrades those.`,
 				return err
 			}
 			if exposed := len(report.Exposed()); check && exposed > 0 {
-				return checkFailed(fmt.Errorf("%s could be deleted by an uninstall or a rollback", count(exposed, "CRD")))
+				return checkFailed(fmt.Errorf("an uninstall or a rollback could delete %s", count(exposed, "CRD")))
 			}
 			return nil
 		},
@@ -101,17 +101,22 @@ func nextStep(report *status.Report, cmd *cobra.Command, mirror string) (reason,
 	behind := among(func(entry *status.Entry) bool { return entry.Chart != nil && entry.Chart.Age == status.Behind })
 	mixed := among(func(entry *status.Entry) bool { return len(entry.StoredVersions) > 1 })
 
-	switch exposed := report.Exposed(); {
+	exposed := report.Exposed()
+
+	switch {
 	case len(exposed) > 0:
-		return count(len(exposed), "CRD") + " could be deleted with all objects", line([]string{"protect", "--all"}, "namespace")
+		reason = count(len(exposed), "CRD") + " could be deleted with all objects"
+		return reason, line([]string{"protect", "--all"}, "namespace")
 	case len(movable) > 0:
+		reason = "no companion owns " + count(len(movable), "CRD") + " yet"
 		arguments := []string{"migrate", "--all", "--mirror", cmp.Or(mirror, "oci://HOST/PATH")}
-		return "no companion owns " + count(len(movable), "CRD") + " yet", line(arguments, "namespace", "plain-http", "ca-file")
+		return reason, line(arguments, "namespace", "plain-http", "ca-file")
 	case len(behind) > 0:
 		chart := behind[0].Chart
-		location := helmcmd.InRepository(mirror, chart.Chart, chart.Version)
-		arguments := slices.Concat([]string{"check"}, location, []string{"--release", chart.Release, "-n", chart.Namespace})
-		return "the companion of " + chart.Release + " needs an upgrade", line(arguments, "plain-http", "ca-file")
+		reason = "the companion of " + chart.Release + " needs an upgrade"
+		arguments := append([]string{"check"}, helmcmd.InRepository(mirror, chart.Chart, chart.Version)...)
+		arguments = append(arguments, "--release", chart.Release, "-n", chart.Namespace)
+		return reason, line(arguments, "plain-http", "ca-file")
 	case len(mixed) > 0:
 		arguments := []string{"migrate-storage"}
 		for _, entry := range mixed {
