@@ -2,6 +2,7 @@ package render
 
 import (
 	"encoding/json"
+	"hash/maphash"
 	"regexp"
 	"slices"
 	"strings"
@@ -40,6 +41,20 @@ func convert[T any](x *executor, call conversion, bytesPerByte int, compute func
 	result := compute(call.text)
 	results.Put(call, result, (1+bytesPerByte)*len(call.text))
 	return result
+}
+
+// intern returns output as a string. Each mode prints the same CRDs, and they then share their memory.
+func (m *memory) intern(output []byte) string {
+	if len(output) <= maxSmallText {
+		return string(output)
+	}
+	key := maphash.Bytes(digestSeed, output)
+	if known, ok := m.texts.Get(key); ok && known == string(output) {
+		return known
+	}
+	text := string(output)
+	m.texts.Put(key, text, len(text))
+	return text
 }
 
 // rememberingFunctions give the same results as Helm's functions of these names.

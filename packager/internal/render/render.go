@@ -123,6 +123,7 @@ type memory struct {
 	resolutions  *cache.Cache[resolutionKey, *resolution]
 	renders      *cache.Cache[renderKey, *Outputs]
 	memos        *cache.Cache[memoKey, []*memo]
+	texts        *cache.Cache[uint64, string]
 	conversions  *cache.Cache[conversion, any]
 	objects      *cache.Cache[objectsKey, []manifest.Object]
 }
@@ -138,6 +139,7 @@ func NewEngine(cluster Cluster) (*Engine, error) {
 		resolutions:  cache.New[resolutionKey, *resolution](16 << 20),
 		renders:      cache.New[renderKey, *Outputs](32 << 20),
 		memos:        cache.New[memoKey, []*memo](32 << 20),
+		texts:        cache.New[uint64, string](32 << 20),
 		conversions:  cache.New[conversion, any](32 << 20),
 		objects:      cache.New[objectsKey, []manifest.Object](64 << 20),
 	}}, nil

@@ -222,7 +222,7 @@ func (r *run) call(name string, p *program, dot any) (string, error) {
 func (r *run) capture(name string, p *program, dot any) (string, error) {
 	start := r.out.Len()
 	err := r.execute(name, p, dot)
-	text := string(r.out.Bytes()[start:])
+	text := r.engine.intern(r.out.Bytes()[start:])
 	r.out.Truncate(start)
 	return text, err
 }
