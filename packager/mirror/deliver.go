@@ -32,6 +32,7 @@ func (r *run) deliver(ctx context.Context, j *job) {
 	})
 }
 
+// publish pushes an output's draft, or else repairs and signs the copy that the mirror has.
 func (r *run) publish(ctx context.Context, o *output) (*packager.Publication, error) {
 	if !o.trusted {
 		return r.push(ctx, o, o.draft, r.Force)
@@ -45,7 +46,8 @@ func (r *run) publish(ctx context.Context, o *output) (*packager.Publication, er
 	if err := r.repair(ctx, o); err != nil {
 		return nil, err
 	}
-	if !lacksProvenance || r.DryRun && !o.stored.IsWhole() {
+	// A dry run has repaired nothing, so it may have no archive to sign.
+	if !lacksProvenance || !o.stored.IsWhole() {
 		return o.stored.Publication(), nil
 	}
 	// The archives stay as they are, so signing reissues nothing in an older chart format.

@@ -67,38 +67,49 @@ func (r *run) verify(ctx context.Context, j *job) error {
 
 // assess decides whether an output's copy in the mirror is trusted, and whether a draft is needed.
 func (r *run) assess(ctx context.Context, o *output) error {
-	o.needsDraft = true
-	if o.stored == nil {
-		return nil
-	}
-	fingerprint := r.Signer.Key.Fingerprint()
-	tagErr := o.stored.CheckTags(fingerprint)
-	// In a locked run, force has nothing to change about a copy that is whole and as the lock says.
-	asLocked := r.Locked && r.lockVouches(o) && tagErr == nil && o.stored.IsWhole()
-	if r.Force && !asLocked {
-		return nil
-	}
-	if tagErr != nil {
-		return tagErr
-	}
-	if !r.trustsUnbuilt(o) {
-		return nil
-	}
-
-	publication := o.stored.Publication()
-	if err := r.noteCosigned(ctx, o); err != nil {
+	trusted, err := r.mayKeepUnbuilt(ctx, o)
+	if err != nil {
 		return err
 	}
-	// A lock may have taken a digest on the word of a seal. So what is to be signed is rebuilt
-	// first, wherever a rebuild could give it.
-	toBeSigned := o.stored.LacksProvenance(fingerprint) || !o.cosigned
-	rebuildable := publication.Format == format.Current && o.job.gone == nil
-	if toBeSigned && (rebuildable || !r.lockVouches(o)) {
-		return nil
-	}
-	o.trusted = true
-	o.needsDraft = o.stored.HasLostContent() && !isOlderFormat(publication.Format) && !o.isCopy()
+	o.trusted = trusted
+	o.needsDraft = !trusted || o.repairNeedsDraft()
 	return nil
+}
+
+// mayKeepUnbuilt reports whether the mirror has a copy that this run may keep, and sign, without a rebuild.
+func (r *run) mayKeepUnbuilt(ctx context.Context, o *output) (bool, error) {
+	if o.stored == nil {
+		return false, nil
+	}
+	fingerprint := r.Signer.Key.Fingerprint()
+	strayTag := o.stored.CheckTags(fingerprint)
+	// In a locked run, force has nothing to change about a copy that is whole and as the lock says.
+	asLocked := r.Locked && r.lockVouches(o) && strayTag == nil && o.stored.IsWhole()
+	if r.Force && !asLocked {
+		return false, nil
+	}
+	if strayTag != nil {
+		return false, strayTag
+	}
+	if !r.trustsUnbuilt(o) {
+		return false, nil
+	}
+
+	if err := r.noteCosigned(ctx, o); err != nil {
+		return false, err
+	}
+	if o.cosigned && !o.stored.LacksProvenance(fingerprint) {
+		return true, nil
+	}
+	// A lock may have taken a digest on the word of a seal. So its word is enough for a signature
+	// only where no rebuild could give that digest.
+	rebuildable := o.stored.Publication().Format == format.Current && o.job.gone == nil
+	return r.lockVouches(o) && !rebuildable, nil
+}
+
+// repairNeedsDraft reports whether the mirror's copy has lost something that a rebuild could give.
+func (o *output) repairNeedsDraft() bool {
+	return o.stored.HasLostContent() && !isOlderFormat(o.stored.Publication().Format) && !o.isCopy()
 }
 
 func (r *run) noteCosigned(ctx context.Context, o *output) error {

@@ -24,5 +24,6 @@
 //	pipeline.go     fetching and splitting
 //	publish.go      writing and pushing a draft
 //	upload.go       carrying a layout to a registry
-//	package.go      all of it for one chart
+//	package*.go     all of it for one chart
+//	verify.go       fetching a published chart and its upstream, to verify them
 package publisher

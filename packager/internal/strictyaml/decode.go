@@ -103,13 +103,7 @@ func (d decoder) value(place string, node *yaml.Node, out reflect.Value) {
 	}
 	switch out.Kind() {
 	case reflect.Struct, reflect.Map:
-		if node.Kind != yaml.MappingNode {
-			d.mustBe(place, node, "a mapping of keys to values")
-		} else if out.Kind() == reflect.Struct {
-			d.fields(place, node, out)
-		} else {
-			d.entries(place, node, out)
-		}
+		d.mapping(place, node, out)
 	case reflect.Slice:
 		d.items(place, node, out)
 	case reflect.Int:
@@ -158,11 +152,20 @@ func (d decoder) items(place string, node *yaml.Node, out reflect.Value) {
 	}
 }
 
-func (d decoder) entries(place string, node *yaml.Node, out reflect.Value) {
-	if out.Type().Elem().Kind() == reflect.Interface {
+func (d decoder) mapping(place string, node *yaml.Node, out reflect.Value) {
+	switch {
+	case node.Kind != yaml.MappingNode:
+		d.mustBe(place, node, "a mapping of keys to values")
+	case out.Kind() == reflect.Struct:
+		d.fields(place, node, out)
+	case out.Type().Elem().Kind() == reflect.Interface:
 		d.helmValues(node, out)
-		return
+	default:
+		d.entries(place, node, out)
 	}
+}
+
+func (d decoder) entries(place string, node *yaml.Node, out reflect.Value) {
 	out.Set(reflect.MakeMap(out.Type()))
 	for _, pair := range pairs(node) {
 		element := reflect.New(out.Type().Elem()).Elem()
