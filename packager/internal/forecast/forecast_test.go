@@ -48,7 +48,7 @@ func checkEstimate(t *testing.T, path string, read func(string) ([]byte, error))
 	}
 	size, estimate := float64(forecast.Size(chart, rendering)), float64(forecast.Estimate(chart, rendering))
 	t.Logf("%s: %.0f bytes, estimate %+.1f%%", filepath.Base(path), size, 100*(estimate/size-1))
-	// Compressing the parts by themselves costs a few hundred bytes, which shows in a tiny chart.
+	// The fit is for real charts, and a tiny one may be off by a few hundred bytes more.
 	const fixedError = 512
 	if math.Abs(estimate-size) > size*forecast.Tolerance+fixedError {
 		t.Errorf("%s: the estimate is %.0f bytes, the size %.0f", path, estimate, size)

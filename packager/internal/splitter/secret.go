@@ -54,10 +54,11 @@ func quickSize(chart *chartfile.Chart, rendering discover.Rendering) (bytes int,
 	return bytes, float64(bytes) < SecretLimit*(1-forecast.Tolerance)
 }
 
-// closeSize takes the time for an exact size where the estimate cannot tell whether a release fits.
+// closeSize is exact where the estimate cannot tell whether a release fits, and where that costs little.
 func closeSize(chart *chartfile.Chart, rendering discover.Rendering) (bytes int, fits bool) {
 	bytes = forecast.Estimate(chart, rendering)
-	if math.Abs(float64(bytes-SecretLimit)) <= SecretLimit*forecast.Tolerance {
+	const small = 32 << 10
+	if bytes < small || math.Abs(float64(bytes-SecretLimit)) <= SecretLimit*forecast.Tolerance {
 		bytes = forecast.Size(chart, rendering)
 	}
 	return bytes, bytes <= SecretLimit
