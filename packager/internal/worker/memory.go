@@ -16,12 +16,10 @@ const memoryCheckInterval = 20 * time.Millisecond
 
 // watchMemory ends the process if it grows past its limit before ctx is done, and paces the collector.
 func watchMemory(ctx context.Context, l limits) {
-	// The collector must have its turn before the limit, or garbage alone would end the worker.
-	debug.SetMemoryLimit(l.Memory / 5 * 4)
-
+	debug.SetGCPercent(-1)
 	clock := time.NewTicker(memoryCheckInterval)
 	defer clock.Stop()
-	var pacedFor int64
+	pacedFor := int64(-1)
 	for {
 		held, live := readMemory()
 		if held > l.Memory {
@@ -30,7 +28,7 @@ func watchMemory(ctx context.Context, l limits) {
 		}
 		// Setting the pace stops every goroutine, so it is done only once after each collection.
 		if live != pacedFor {
-			debug.SetGCPercent(gcPercent(live, l.Garbage))
+			debug.SetMemoryLimit(l.collectAt(live))
 			pacedFor = live
 		}
 		select {
@@ -41,11 +39,14 @@ func watchMemory(ctx context.Context, l limits) {
 	}
 }
 
-// gcPercent lets garbage pile up to a fixed size, or to a third of what is in use where that is more.
+// collectAt returns the size at which to collect a heap of which live bytes were last in use.
 // Rendering makes much garbage and keeps little, so Go's default would collect a small heap all the
 // time, and let a large one double.
-func gcPercent(live, garbage int64) int {
-	return int(max(33, 100*garbage/max(live, 4<<20)))
+func (l limits) collectAt(live int64) int64 {
+	const runtimeOwn = 16 << 20
+	size := runtimeOwn + live + max(l.Garbage, live/3)
+	// The collector must have its turn before the limit, or garbage alone would end the worker.
+	return min(size, l.Memory/5*4)
 }
 
 // readMemory returns the bytes that the process holds, and those that the last collection found in use.
