@@ -44,7 +44,7 @@ func watchMemory(ctx context.Context, l limits) {
 // time, and let a large one double.
 func (l limits) collectAt(live int64) int64 {
 	const runtimeOwn = 16 << 20
-	size := runtimeOwn + live + max(l.Garbage, live/3)
+	size := runtimeOwn + live + max(l.Garbage, live/4)
 	// The collector must have its turn before the limit, or garbage alone would end the worker.
 	return min(size, l.Memory/5*4)
 }
