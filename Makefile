@@ -5,7 +5,7 @@ BUILD := -ldflags '-s -w'
 # $(call with,SET) starts a command with that set of scripts/install-tools on PATH.
 with = tools=$$(scripts/install-tools $(1)) && export PATH="$$tools:$$PATH" &&
 
-.PHONY: build install test lint demo e2e corpus bench docs snapshot clean help
+.PHONY: build install test lint demo e2e e2e-gitops corpus bench docs snapshot clean help
 
 build: ## Build bin/crdsplit
 	$(GO) build $(BUILD) -o bin/crdsplit ./cmd/crdsplit
@@ -17,7 +17,7 @@ test: ## Run the tests that need only Go
 	$(GO) test ./...
 
 lint: ## Check the Go code, go.mod and the scripts
-	$(GO) vet -tags e2e ./...
+	$(GO) vet -tags e2e,gitops ./...
 	$(GO) mod tidy -diff
 	$(call with,lint) golangci-lint run ./...
 	$(call with,lint) shellcheck .ci/run scripts/*
@@ -27,6 +27,10 @@ demo: build ## Mirror the example charts to an embedded registry
 
 e2e: ## Test with real Helm, kube-apiserver and registry; CORPUS=DIR adds real charts, RUN=REGEXP picks tests
 	$(call with,e2e lint) CORPUS="$(abspath $(CORPUS))" $(GO) test -tags e2e -count=1 -parallel 4 -timeout 40m -run '$(value RUN)' ./e2e $(TESTFLAGS)
+
+e2e-gitops: ## Test with real Flux and Argo CD, which the first run builds; RUN=REGEXP picks tests
+	$(call with,e2e gitops) built=$$(scripts/build-gitops) && GITOPS="$$built" \
+		$(GO) test -tags e2e,gitops -count=1 -parallel 6 -timeout 40m -run '$(or $(value RUN),^TestGitOps)' ./e2e $(TESTFLAGS)
 
 corpus: build ## Split and verify every .tgz in CORPUS=DIR
 	@scripts/check-corpus bin/crdsplit "$(CORPUS)"
@@ -44,4 +48,4 @@ clean: ## Remove what was built
 	rm -rf bin dist
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' Makefile

@@ -7,6 +7,8 @@ import (
 	"path"
 	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/Masterminds/semver/v3"
 	"helm.sh/helm/v3/pkg/strvals"
@@ -14,6 +16,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsplit/crdsplit/cluster/release"
+)
+
+const (
+	// waveAnnotation orders the Applications of an app of apps. The default is 0, and lower ones go first.
+	waveAnnotation = "argocd.argoproj.io/sync-wave"
+	// companionAnnotation marks the Applications that the manual's health check makes an app of apps wait for.
+	companionAnnotation = "crdsplit/companion"
 )
 
 // ChartOf returns the chart that an Application deploys, with the values that the Application itself holds.
@@ -30,7 +39,7 @@ func ChartOf(r *release.Release) (name, version string, values map[string]any, e
 	// The target may be a range. What was synced is a version, unless it is a digest.
 	version = release.Field(r.Declaration, "status", "sync", "revision")
 	if _, err := semver.NewVersion(version); err != nil {
-		version = release.Field(source, "targetRevision")
+		version = strings.ReplaceAll(release.Field(source, "targetRevision"), "_", "+")
 	}
 	values, err = valuesOf(source)
 	return name, version, values, err
@@ -64,7 +73,7 @@ func valuesOf(source *unstructured.Unstructured) (map[string]any, error) {
 // argoCDObjects returns an Application for the companion, and the release's own with the parent as its source.
 func argoCDObjects(change Change) ([]object, error) {
 	parent := asCommitted(change.Release.Declaration)
-	metadata, spec := child(parent, "metadata"), child(parent, "spec")
+	spec := child(parent, "spec")
 
 	source := chartSourceIn(spec, release.ChartSource(change.Release.Declaration).Object)
 	delete(source, "chart")
@@ -82,29 +91,46 @@ func argoCDObjects(change Change) ([]object, error) {
 	if err := change.switchOff(helm, "valuesObject"); err != nil {
 		return nil, err
 	}
-	// A field that the CRDs do not have yet is dropped in silence by a client-side apply. A server-side
-	// one fails instead, and is tried again until the companion has caught up.
-	retryOnServer(child(spec, "syncPolicy"))
+	healItself(spec)
 
-	companion := change.Companion
-	if companion == nil {
+	if change.Companion == nil {
 		return []object{parent}, nil
 	}
-	companionSource := ociSource(change, companion.Chart)
-	companionSource["helm"] = object{"releaseName": companion.Release, "valuesObject": companion.Values}
-	companionSpec := pick(spec, "project", "destination")
-	companionSpec["source"] = companionSource
-	companionSpec["syncPolicy"] = retryOnServer(object{"automated": object{}})
-	return []object{{
-		"apiVersion": parent["apiVersion"],
-		"kind":       parent["kind"],
+	return []object{companionApplication(change, spec), parent}, nil
+}
+
+// healItself has an automated Application sync until the cluster matches it, unless its owner has said not to.
+// If the parent ever runs ahead of the CRDs, the API server drops its new fields in silence, and Argo CD
+// would otherwise not sync that version a second time.
+func healItself(spec object) {
+	policy, _ := spec["syncPolicy"].(object)
+	automated, isAutomated := policy["automated"].(object)
+	if isAutomated && automated["selfHeal"] == nil {
+		automated["selfHeal"] = true
+	}
+}
+
+// companionApplication returns an Application that an app of apps syncs one wave before the parent's.
+func companionApplication(change Change, parentSpec object) object {
+	parent := change.Release.Declaration
+	source := ociSource(change, change.Companion.Chart)
+	source["helm"] = object{"releaseName": change.Companion.Release, "valuesObject": change.Companion.Values}
+	spec := pick(parentSpec, "project", "destination")
+	spec["source"] = source
+	spec["syncPolicy"] = object{"automated": object{"selfHeal": true}}
+
+	// Argo CD too takes a wave that is no number for 0.
+	parentWave, _ := strconv.Atoi(parent.GetAnnotations()[waveAnnotation])
+	return object{
+		"apiVersion": parent.GetAPIVersion(),
+		"kind":       parent.GetKind(),
 		"metadata": object{
-			"name":        fmt.Sprint(metadata["name"], "-crds"),
-			"namespace":   metadata["namespace"],
-			"annotations": object{"argocd.argoproj.io/sync-wave": "-1"},
+			"name":        parent.GetName() + "-crds",
+			"namespace":   parent.GetNamespace(),
+			"annotations": object{waveAnnotation: strconv.Itoa(parentWave - 1), companionAnnotation: "true"},
 		},
-		"spec": companionSpec,
-	}, parent}, nil
+		"spec": spec,
+	}
 }
 
 // chartSourceIn returns the source in an Application's spec that equals the given one, to be edited in place.
@@ -117,16 +143,5 @@ func chartSourceIn(spec, source object) object {
 }
 
 func ociSource(change Change, chart string) object {
-	return object{"repoURL": change.address(chart), "targetRevision": change.tag(), "path": "."}
-}
-
-func retryOnServer(policy object) object {
-	options, _ := policy["syncOptions"].([]any)
-	if !slices.Contains(options, any("ServerSideApply=true")) {
-		policy["syncOptions"] = append(options, "ServerSideApply=true")
-	}
-	if policy["retry"] == nil {
-		policy["retry"] = object{"limit": -1}
-	}
-	return policy
+	return object{"repoURL": change.address(chart), "targetRevision": versionMark, "path": "."}
 }

@@ -1,8 +1,12 @@
 // Package gitops writes the manifests with which Flux or Argo CD moves a release's CRDs to its companion.
 // They replace the release's own HelmRelease or Application, and go into Git as one commit.
+//
+// The manifests of a release are one List, in which a YAML anchor holds the version of both charts. An
+// upgrade therefore changes one line, and the two cannot drift apart.
 package gitops
 
 import (
+	"crypto/rand"
 	"fmt"
 	"strings"
 
@@ -11,6 +15,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsplit/crdsplit/cluster/release"
+	"github.com/crdsplit/crdsplit/internal/versions"
+	"github.com/crdsplit/crdsplit/oci"
 )
 
 // Change is the move of one release.
@@ -36,6 +42,10 @@ type Companion struct {
 // object is a Kubernetes object, or a part of one.
 type object = map[string]any
 
+// versionMark stands in the objects for the charts' tag, until Manifests makes an anchor and its aliases of
+// it. It is random so that none of a release's values can be mistaken for it.
+var versionMark = "version-" + rand.Text()
+
 // Manifests returns the YAML to commit.
 func Manifests(change Change) (string, error) {
 	if !strings.HasPrefix(change.Mirror, "oci://") {
@@ -49,21 +59,18 @@ func Manifests(change Change) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var text strings.Builder
-	for _, object := range objects {
-		document, err := yaml.Marshal(object)
-		if err != nil {
-			return "", err
-		}
-		text.WriteString("---\n" + string(document))
+	list, err := yaml.Marshal(object{"apiVersion": "v1", "kind": "List", "items": objects})
+	if err != nil {
+		return "", err
 	}
-	return text.String(), nil
+
+	// The mirror also tags v1.2 as 1.2.0, which is how Flux reports that version.
+	tag := oci.Tag(versions.Strict(change.Version))
+	text := strings.Replace(string(list), versionMark, "&version "+tag, 1)
+	return "---\n" + strings.ReplaceAll(text, versionMark, "*version"), nil
 }
 
 func (c Change) address(chart string) string { return strings.TrimSuffix(c.Mirror, "/") + "/" + chart }
-
-// tag is the charts' tag in the mirror, which cannot hold the plus of a version.
-func (c Change) tag() string { return strings.ReplaceAll(c.Version, "+", "_") }
 
 // switchOff applies the change's settings to the values under a key of parent, and makes them if need be.
 func (c Change) switchOff(parent object, key string) error {
@@ -107,6 +114,12 @@ func asCommitted(live *unstructured.Unstructured) object {
 			}
 		}
 	}
+	for _, finalizer := range live.GetFinalizers() {
+		// With this one, a person asks Argo CD to delete an Application's objects along with it.
+		if strings.HasPrefix(finalizer, "resources-finalizer.argocd.argoproj.io") {
+			metadata["finalizers"] = []string{finalizer}
+		}
+	}
 	committed := pick(source, "apiVersion", "kind", "spec")
 	committed["metadata"] = metadata
 	return committed
@@ -115,7 +128,8 @@ func asCommitted(live *unstructured.Unstructured) object {
 // isAdded reports whether a tool, and no person, sets the label or annotation of that name.
 func isAdded(name string) bool {
 	switch name {
-	case "kubectl.kubernetes.io/last-applied-configuration", "argocd.argoproj.io/tracking-id", "argocd.argoproj.io/refresh",
+	case "kubectl.kubernetes.io/last-applied-configuration",
+		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/refresh",
 		"kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace":
 		return true
 	}
