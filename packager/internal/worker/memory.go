@@ -17,8 +17,7 @@ const memoryCheckInterval = 20 * time.Millisecond
 // watchMemory ends the process if it grows past its limit before ctx is done, and paces the collector.
 func watchMemory(ctx context.Context, l limits) {
 	debug.SetGCPercent(-1)
-	clock := time.NewTicker(memoryCheckInterval)
-	defer clock.Stop()
+	ticks := time.Tick(memoryCheckInterval)
 	pacedFor := int64(-1)
 	for {
 		held, live := readMemory()
@@ -32,7 +31,7 @@ func watchMemory(ctx context.Context, l limits) {
 			pacedFor = live
 		}
 		select {
-		case <-clock.C:
+		case <-ticks:
 		case <-ctx.Done():
 			return
 		}

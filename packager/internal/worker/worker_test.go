@@ -57,7 +57,7 @@ var behave = Define("behave", func(_ context.Context, how string, progress Progr
 		return len(strings.Repeat("x", 8<<30)), nil
 	case "allocate in steps":
 		for kept := []string{}; ; {
-			kept = append(kept, strings.Repeat("x", 1<<20)) //nolint:staticcheck // It only has to be kept.
+			kept = append(kept, strings.Repeat("x", 1<<20))
 		}
 	case "make garbage":
 		for range 400 {
