@@ -116,7 +116,7 @@ func upgradeCases() map[string]upgradeCase {
 	v2 := func(storage bool, spec string) string { return apiVersionWith("v2", storage, spec) }
 	unstored := apiVersionWith("v1", false, size)
 	more := func(spec, keyword, value string, first compat.Kind, want string) upgradeCase {
-		return upgradeCase{spec, "a: {", "a: {" + keyword + ", ", value, first, want, ""}
+		return upgradeCase{spec, "{a: {", "{a: {" + keyword + ", ", value, first, want, ""}
 	}
 	written := func(c upgradeCase, write string) upgradeCase {
 		c.write = write
@@ -150,7 +150,7 @@ func upgradeCases() map[string]upgradeCase {
 		"pattern": more(text, "pattern: z", ax, compat.PatternChanged, upgradeRefuses),
 		"rule":    more(size, rule("self > 3")+"title: t", a3, compat.RuleAdded, upgradeRefuses),
 		"format":  more(text, "format: ipv4", ax, compat.ValidationTightened, upgradeRefuses),
-		"narrow":  more(size, "format: int32", "{a: 4000000000}", compat.ValidationTightened, upgradeRefuses),
+		"narrow":  more(size, "format: int32", "{a: 4000000000}", compat.OtherChange, upgradeIsFine),
 		"set": more(texts, "x-kubernetes-list-type: set", "{a: [x, x]}",
 			compat.ValidationTightened, upgradeRefuses),
 		"immutable": written(more(both, rule("self == oldSelf")+"title: t", a3, compat.FieldImmutable, upgradeRefuses),
@@ -231,7 +231,7 @@ func foretoldByCheck(outcome clustercheck.Outcome) string {
 // observeUpgrade applies a CRD, and finds out what then becomes of the case's object.
 func (st *stage) observeUpgrade(plural string, c upgradeCase, crd string) string {
 	// A default that only the new CRD has shows when the API server has taken it up.
-	marked := strings.ReplaceAll(crd, "{status:", "{mark: {type: boolean, default: true}, status:")
+	marked := strings.ReplaceAll(crd, "{status: {type", "{mark: {type: boolean, default: true}, status: {type")
 	if !st.applyCRD(marked) {
 		return upgradeRejected
 	}

@@ -36,27 +36,38 @@ func (st *stage) wantStoredVersions(plural string, want ...string) {
 }
 
 var (
-	throughAdvice = regexp.MustCompile(`1\. Check version (\S+) of the chart`)
-	migrateAdvice = regexp.MustCompile(`2\. crdsplit (cluster migrate-storage .*)`)
+	numberedStep = regexp.MustCompile(`(?m)^  \d+\. (.*)$`)
+	throughStep  = regexp.MustCompile(`^Check version (\S+) of the chart`)
 )
 
-// followCheck takes the release "crds" to a version of a companion by doing only what check says.
-func (st *stage) followCheck(companion, version string) {
+// followCheck takes the release "crds" to a version of a companion by doing only what check says,
+// which must be to go through another version.
+func (st *stage) followCheck(companion, through, version string) {
 	st.t.Helper()
-	upgrade := func(version string) { st.run("helm", "upgrade", "crds", companion, "--version", version) }
-	checkArgs := []string{"cluster", "check", companion, "--version", version, "--release", "crds"}
-	advice := st.fail("status.storedVersions", "crdsplit", checkArgs...).stdout
-	through, migrate := throughAdvice.FindStringSubmatch(advice), migrateAdvice.FindStringSubmatch(advice)
-	if through == nil || migrate == nil {
-		st.t.Fatalf("no way through in:\n%s", advice)
+	checkOf := func(version string) []string {
+		return []string{"cluster", "check", companion, "--version", version, "--release", "crds"}
 	}
-	if report := st.checkUpgrade(companion, "--version", through[1], "--release", "crds"); report.Affected() {
-		st.t.Fatalf("the step is not safe: %+v", report)
+	advice := st.fail("Check version "+through, "crdsplit", checkOf(version)...).stdout
+	var flags []string
+	if st.helm == "helm4" && strings.Contains(advice, "Helm 4 needs --force-conflicts") {
+		flags = []string{"--force-conflicts"}
 	}
-	upgrade(through[1])
-	st.run("crdsplit", append(strings.Fields(migrate[1]), "--yes")...)
-	st.run("crdsplit", checkArgs...)
-	upgrade(version)
+	upgrade := func(version string) {
+		st.run("crdsplit", checkOf(version)...)
+		st.run("helm", append([]string{"upgrade", "crds", companion, "--version", version}, flags...)...)
+	}
+	for _, match := range numberedStep.FindAllStringSubmatch(advice, -1) {
+		switch step := match[1]; {
+		case strings.HasPrefix(step, "kubectl "):
+			st.run("sh", "-c", step)
+		case strings.HasPrefix(step, "crdsplit "):
+			st.run("sh", "-c", step+" --yes")
+		case throughStep.MatchString(step):
+			upgrade(through)
+		default:
+			upgrade(version)
+		}
+	}
 }
 
 func TestCheckLeadsPastADroppedVersion(t *testing.T) {
@@ -72,17 +83,22 @@ func TestCheckLeadsPastADroppedVersion(t *testing.T) {
 		} {
 			sh.write("widgets/Chart.yaml", "apiVersion: v2\nname: widgets\nversion: "+version)
 			sh.write("widgets/crds/widgets.yaml", crdWithVersions("widgets", st.domain, apiVersions...))
+			// No version of the chart has both API versions of this one.
+			storage := apiVersions[len(apiVersions)-1]
+			sh.write("widgets/crds/gadgets.yaml", crdWithVersions("gadgets", st.domain, storage))
 			sh.run("crdsplit", "package", "widgets", "--push", st.registry)
 		}
 		companion := st.registry + "/widgets-crds"
 		sh.run("helm", "install", "crds", companion, "--version", "1.0.0")
 		st.storeObject("widgets", "v1beta1", "stored", "spec: {size: 3}")
+		st.storeObject("gadgets", "v1beta1", "stored", "spec: {size: 4}")
 
-		st.followCheck(companion, "2.0.0")
+		st.followCheck(companion, "1.5.0", "2.0.0")
 		st.wantStoredVersions("widgets", "v1")
 		// The API server can no longer read an object that was left in v1beta1.
-		if got := sh.run("kubectl", "get", "widgets."+st.domain, "-o=jsonpath={..spec.size}"); got != "3" {
-			t.Errorf("the size is now %q", got)
+		kinds := "widgets.v1." + st.domain + ",gadgets.v1." + st.domain
+		if got := sh.run("kubectl", "get", kinds, "-o=jsonpath={..spec.size}"); got != "3 4" {
+			t.Errorf("the sizes are now %q", got)
 		}
 	})
 }
@@ -110,12 +126,15 @@ func TestCheckLeadsThroughFluxVersions(t *testing.T) {
 ---
 {apiVersion: helm.toolkit.fluxcd.io/v2beta2, kind: HelmRelease, metadata: {name: c},
  spec: {interval: 1h, values: {a: 1}, chart: {spec: {chart: c, sourceRef: {kind: HelmRepository, name: a}}}}}
+---
+{apiVersion: image.toolkit.fluxcd.io/v1beta1, kind: ImageUpdateAutomation, metadata: {name: d},
+ spec: {interval: 1h, sourceRef: {kind: GitRepository, name: e}}}
 `).run("kubectl", "create", "-f", "-")
-		list := []string{"get", "helmrepositories,ocirepositories,helmreleases",
+		list := []string{"get", "helmrepositories,ocirepositories,helmreleases,imageupdateautomations",
 			"-o=jsonpath={range .items[*]}{.metadata.uid} {.spec.url} {.spec.values} {end}"}
 		before := sh.run("kubectl", list...)
 
-		st.followCheck(companion, "2.18.3")
+		st.followCheck(companion, "2.17.2", "2.18.3")
 		sh.run("kubectl", "api-resources") // This renews kubectl's cache of the served versions.
 		if after := sh.run("kubectl", list...); after != before {
 			t.Errorf("the objects were %q, and are now %q", before, after)

@@ -78,7 +78,7 @@ func Run(ctx context.Context, client *cluster.Client, crds compat.Set, opts Opti
 		return nil, err
 	}
 	report := &Report{CRDs: outcomes}
-	report.Through = stepThrough(ctx, opts.History, outcomes)
+	report.planSteps(ctx, opts.History)
 	return report, ctx.Err()
 }
 
@@ -127,7 +127,13 @@ func (c checker) upgraded(ctx context.Context, name string, document []byte) (Ou
 	if live == nil || len(u.changes) == 0 || u.has(compat.CRDInvalid) {
 		return outcome, nil
 	}
-	return outcome, c.objects(ctx, u, &outcome)
+	if err := c.objects(ctx, u, &outcome); err != nil {
+		return outcome, err
+	}
+	if outcome.needsStep() {
+		outcome.Bridge = u.bridge(outcome.Objects)
+	}
+	return outcome, nil
 }
 
 func compare(name string, live *cluster.CRD, document []byte) (upgrade, error) {

@@ -87,8 +87,10 @@ func TestStepThrough(t *testing.T) {
 		"1": history(crdOf("v3"), crdOf("v2", "v3"), crdOf("v1", "v2")),
 		"":  history(crdOf("v2"), crdOf("v2", "v1")),
 	} {
-		if got := stepThrough(t.Context(), versions, stuck); got != want {
-			t.Errorf("got %q, want %q", got, want)
+		report := Report{CRDs: slices.Clone(stuck)}
+		report.planSteps(t.Context(), versions)
+		if report.Through != want {
+			t.Errorf("got %q, want %q", report.Through, want)
 		}
 	}
 }

@@ -35,6 +35,8 @@ type judge struct {
 
 // objects reads the objects of a CRD that changes, and records what would become of them.
 func (c checker) objects(ctx context.Context, u upgrade, outcome *Outcome) error {
+	apiserver.DropIgnoredFormats(&u.live.Spec, c.client.Version)
+	apiserver.DropIgnoredFormats(&u.next.Spec, c.client.Version)
 	readings := u.readings()
 	var losses, failures objects.Tally
 	for _, pass := range readings {

@@ -46,6 +46,8 @@ type Outcome struct {
 	Rejections []string `json:"rejections,omitempty"`
 	// DroppedVersions lists what status.storedVersions has and the new CRD lacks.
 	DroppedVersions []string `json:"droppedVersions,omitempty"`
+	// Bridge is a command after which objects can leave those versions, if no version of the chart allows that.
+	Bridge string `json:"bridge,omitempty"`
 	// Losses holds the fields that objects would lose, and Failures the checks that they would fail.
 	Losses   []Finding `json:"losses,omitempty"`
 	Failures []Finding `json:"failures,omitempty"`
@@ -142,23 +144,37 @@ func (r *Report) writeAdvice(w io.Writer) {
 }
 
 func (r *Report) writeSteps(w io.Writer) {
-	blocked := r.names(func(o Outcome) bool { return len(o.DroppedVersions) > 0 })
-	if len(blocked) == 0 {
-		return
-	}
+	const migrate = "crdsplit cluster migrate-storage "
+	bridged := r.names(func(o Outcome) bool { return o.Bridge != "" })
+	others := r.names(func(o Outcome) bool { return o.Bridge == "" && len(o.DroppedVersions) > 0 })
 	var steps []string
+	for _, crd := range r.CRDs {
+		if crd.Bridge != "" {
+			steps = append(steps, crd.Bridge)
+		}
+	}
+	if len(bridged) > 0 {
+		steps = append(steps, migrate+helmcmd.Line(bridged...))
+	}
 	switch {
 	case r.Through != "":
 		steps = append(steps, "Check version "+objects.OneLine(r.Through)+" of the chart, and upgrade the CRDs to it.")
-	case slices.ContainsFunc(r.CRDs, Outcome.needsStep):
+	case slices.ContainsFunc(r.CRDs, func(o Outcome) bool { return o.needsStep() && o.Bridge == "" }):
 		steps = append(steps, "Upgrade the CRDs to a version of the chart that still has the dropped versions, "+
 			"and stores objects in newer ones.\n     None was found where this chart comes from.")
 	}
-	steps = append(steps,
-		"crdsplit cluster migrate-storage "+helmcmd.Line(blocked...),
-		"Run this check again.")
+	if len(others) > 0 {
+		steps = append(steps, migrate+helmcmd.Line(others...))
+	}
+	if len(steps) == 0 {
+		return
+	}
 	fmt.Fprint(w, "\nTo move the objects out of the dropped versions first:\n")
-	for i, step := range steps {
+	for i, step := range append(steps, "Run this check again.") {
 		fmt.Fprintf(w, "  %d. %s\n", i+1, step)
+	}
+	if len(bridged) > 0 {
+		fmt.Fprint(w, "A patch stands in for a version of the chart that has both API versions, as none was found.\n"+
+			"After it, Helm 4 needs --force-conflicts for the next upgrade.\n")
 	}
 }

@@ -2,10 +2,13 @@ package check
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/crdsplit/crdsplit/internal/apiserver"
+	"github.com/crdsplit/crdsplit/internal/helmcmd"
 	"github.com/crdsplit/crdsplit/packager/compat"
 )
 
@@ -13,27 +16,39 @@ import (
 // a stored version is dropped, and only as far as needed.
 type History func(ctx context.Context) iter.Seq2[string, compat.Set]
 
-// stepThrough returns the newest version of the chart that the cluster can be upgraded to as it is,
-// provided that objects can then leave a dropped version. It returns "" if none is needed or found.
-func stepThrough(ctx context.Context, history History, outcomes []Outcome) string {
-	if history == nil || !slices.ContainsFunc(outcomes, Outcome.needsStep) {
-		return ""
+// planSteps finds the version of the chart to go through, and keeps the bridges of only those
+// CRDs that cannot go that way.
+func (r *Report) planSteps(ctx context.Context, history History) {
+	if history == nil || !slices.ContainsFunc(r.CRDs, Outcome.needsStep) {
+		return
 	}
+	best := step{}
 	for version, crds := range history(ctx) {
-		accepted, helps := tryStep(crds, outcomes)
-		if accepted && helps {
-			return version
+		candidate := tryStep(crds, r.CRDs)
+		if candidate.helps && (!best.helps || len(candidate.rejected) < len(best.rejected)) {
+			best = candidate
+			r.Through = version
 		}
-		if accepted {
-			break // Older versions store objects in nothing newer.
+		if len(candidate.rejected) == 0 {
+			break // The cluster can take this version, and older ones store objects in nothing newer.
 		}
 	}
-	return ""
+	for i, outcome := range r.CRDs {
+		if best.helps && !slices.Contains(best.rejected, outcome.Name) {
+			r.CRDs[i].Bridge = ""
+		}
+	}
 }
 
-// tryStep reports whether a set of CRDs keeps every stored version, and whether it also moves
-// the storage of a CRD that needs that.
-func tryStep(crds compat.Set, outcomes []Outcome) (accepted, helps bool) {
+// step is what an upgrade to an earlier version of the chart would do.
+type step struct {
+	// rejected names the CRDs that would lose a stored version.
+	rejected []string
+	// helps is set if the objects of another CRD could then leave a dropped version.
+	helps bool
+}
+
+func tryStep(crds compat.Set, outcomes []Outcome) (result step) {
 	for _, outcome := range outcomes {
 		document, ok := crds[outcome.Name]
 		if !ok || len(outcome.stored) == 0 {
@@ -41,12 +56,43 @@ func tryStep(crds compat.Set, outcomes []Outcome) (accepted, helps bool) {
 		}
 		crd, err := apiserver.Decode(document)
 		if err != nil || len(dropped(outcome.stored, crd)) > 0 {
-			return false, false
+			result.rejected = append(result.rejected, outcome.Name)
+			continue
 		}
 		storage := apiserver.StorageVersion(&crd.Spec)
 		if outcome.needsStep() && storage != nil && !slices.Contains(outcome.DroppedVersions, storage.Name) {
-			helps = true
+			result.helps = true
 		}
 	}
-	return true, helps
+	return result
+}
+
+// bridge returns a command that makes the next storage version that of the live CRD, for want of
+// a chart that has both. A version that it adds keeps every field, so the command itself loses
+// nothing. There is none if a webhook would have to convert objects.
+func (u upgrade) bridge(objectCount int) string {
+	target := apiserver.StorageVersion(&u.next.Spec)
+	converts := apiserver.HasWebhook(&u.live.Spec) || apiserver.HasWebhook(&u.next.Spec)
+	if target == nil || converts && objectCount > 0 {
+		return ""
+	}
+	var edits []string
+	for i, version := range u.live.Spec.Versions {
+		set := func(operation, key string, value any) {
+			edits = append(edits, fmt.Sprintf(`{"op":%q,"path":"/spec/versions/%d/%s","value":%#v}`,
+				operation, i, key, value))
+		}
+		if version.Storage || version.Name == target.Name {
+			set("test", "name", version.Name)
+			set("replace", "storage", !version.Storage)
+			set("replace", "served", true)
+		}
+	}
+	if apiserver.Version(&u.live.Spec, target.Name) == nil {
+		const keepsAll = `{"openAPIV3Schema":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}`
+		edits = append(edits, fmt.Sprintf(
+			`{"op":"add","path":"/spec/versions/-","value":{"name":%q,"served":true,"storage":true,"schema":%s}}`,
+			target.Name, keepsAll))
+	}
+	return helmcmd.Line("kubectl", "patch", "crd", u.live.Name, "--type=json", "-p", "["+strings.Join(edits, ",")+"]")
 }

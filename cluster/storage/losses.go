@@ -19,6 +19,9 @@ func (p *Plan) survey(ctx context.Context, m *Migration) error {
 	if !apiserver.Serves(&m.crd.Spec, m.To) {
 		return unserved(m, m.To, "objects cannot be written in it")
 	}
+	if err := p.awaitStorageVersion(ctx, m); err != nil {
+		return err
+	}
 	target := p.collection(m, m.To)
 	var err error
 	m.Objects, err = target.EachRef(ctx, func(context.Context, objects.Ref) error { return nil })

@@ -52,9 +52,6 @@ func (p *Plan) Run(ctx context.Context) error {
 }
 
 func (p *Plan) migrate(ctx context.Context, m *Migration) error {
-	if err := p.awaitStorageVersion(ctx, m); err != nil {
-		return err
-	}
 	if _, err := p.unchangedCRD(ctx, m); err != nil {
 		return err
 	}
@@ -156,7 +153,8 @@ func (p *Plan) awaitStorageVersion(ctx context.Context, m *Migration) error {
 	want := base64.StdEncoding.EncodeToString(sum[:8])
 	adopted := func(ctx context.Context) (bool, error) {
 		var list metav1.APIResourceList
-		if err := p.client.GetJSON(ctx, path.Join("/apis", spec.Group, m.To), &list); err != nil {
+		err := p.client.GetJSON(ctx, path.Join("/apis", spec.Group, m.To), &list)
+		if err != nil && !apierrors.IsNotFound(err) {
 			return false, err
 		}
 		for _, resource := range list.APIResources {

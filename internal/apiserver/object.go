@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/version"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/kube-openapi/pkg/validation/spec"
@@ -30,11 +31,11 @@ type Schema struct {
 
 // NewSchema compiles the schema of a version. For a CRD that prunes nothing, as those of
 // v1beta1 did by default, or a version without a schema, the result accepts and keeps everything.
-func NewSchema(crd *v1.CustomResourceDefinitionSpec, version *v1.CustomResourceDefinitionVersion) (*Schema, error) {
-	if crd.PreserveUnknownFields || version.Schema == nil || version.Schema.OpenAPIV3Schema == nil {
+func NewSchema(crd *v1.CustomResourceDefinitionSpec, v *v1.CustomResourceDefinitionVersion) (*Schema, error) {
+	if crd.PreserveUnknownFields || v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
 		return Compile(&v1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)})
 	}
-	return Compile(version.Schema.OpenAPIV3Schema)
+	return Compile(v.Schema.OpenAPIV3Schema)
 }
 
 // Compile is [NewSchema] for a schema by itself.
@@ -87,10 +88,35 @@ func blocksRules(err *field.Error) bool {
 	return false
 }
 
-// EnforcedFormat returns a schema's format, or "" if the server accepts every value whatever it says.
+// numberFormatsSince is the first version of the server that enforces the formats of numbers.
+var numberFormatsSince = version.MajorMinor(1, 36)
+
+// DropIgnoredFormats removes from a CRD the formats that a server of this version ignores,
+// and that [Schema] would enforce.
+func DropIgnoredFormats(crd *v1.CustomResourceDefinitionSpec, serverVersion string) {
+	server, err := version.ParseGeneric(serverVersion)
+	if err != nil || server.AtLeast(numberFormatsSince) {
+		return
+	}
+	for _, v := range crd.Versions {
+		if v.Schema == nil {
+			continue
+		}
+		Visit(v.Schema.OpenAPIV3Schema, func(schema *v1.JSONSchemaProps) {
+			if isNumber(schema) {
+				schema.Format = ""
+			}
+		})
+	}
+}
+
+func isNumber(schema *v1.JSONSchemaProps) bool {
+	return schema.Type == "integer" || schema.Type == "number"
+}
+
+// EnforcedFormat returns a schema's format if every supported server enforces it, and otherwise "".
 func EnforcedFormat(schema *v1.JSONSchemaProps) string {
-	switch schema.Format {
-	case "", "int64", "double", "password":
+	if schema.Format == "" || schema.Format == "password" || isNumber(schema) {
 		return ""
 	}
 	var probe spec.Schema

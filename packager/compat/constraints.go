@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -121,15 +120,10 @@ func (f findings) format(before, after *schema) {
 	was := strings.ReplaceAll(apiserver.EnforcedFormat(before), "-", "")
 	is := strings.ReplaceAll(apiserver.EnforcedFormat(after), "-", "")
 	if was == is {
-		f.add(OtherChange, "%s, to no effect", transition("format", before.Format, after.Format))
+		f.add(OtherChange, "%s", transition("format", before.Format, after.Format))
 		return
 	}
-	looser := is == "" || is == widerFormats[was] || is == "int32" && fitsInt32(before)
-	f.keyword(ValidationTightened, "format", before.Format, after.Format, looser)
-}
-
-func fitsInt32(s *schema) bool {
-	return s.Minimum != nil && *s.Minimum >= math.MinInt32 && s.Maximum != nil && *s.Maximum <= math.MaxInt32
+	f.keyword(ValidationTightened, "format", before.Format, after.Format, is == "" || is == widerFormats[was])
 }
 
 // nullable compares what becomes of a null. Where a schema does not allow one, the API server

@@ -77,7 +77,6 @@ func TestConstraintChanges(t *testing.T) {
 		keys    = list + "map, x-kubernetes-list-map-keys: "
 		atomic  = ", x-kubernetes-map-type: atomic"
 		textMap = "type: object, additionalProperties: {type: string}"
-		port    = "type: integer, minimum: 1, maximum: 65535"
 		a, b    = "{required: [a]}", "{required: [b]}"
 	)
 	checkPairs(t, crdWithSpec, []pair{
@@ -99,8 +98,7 @@ func TestConstraintChanges(t *testing.T) {
 		{"pattern added", "type: string", "type: string, pattern: ^a", "pattern-changed v1 .spec", looser},
 		{"pattern rewritten", "pattern: ^a", "pattern: ^b", "pattern-changed v1 .spec", "pattern-changed v1 .spec"},
 
-		{"format", "type: integer, format: int64", "type: integer, format: int32", tighter, looser},
-		{"format within the bounds", port, port + ", format: int32", looser, looser},
+		{"format of a number", "type: integer, format: int64", "type: integer, format: int32", other, other},
 		{"format added", "type: string", "type: string, format: date-time", tighter, looser},
 		{"format narrowed", "type: string, format: uuid", "type: string, format: uuid4", tighter, looser},
 		{"unknown format", "type: string", "type: string, format: uri-reference", other, other},
