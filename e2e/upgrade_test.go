@@ -116,7 +116,7 @@ func TestCheckLeadsThroughFluxVersions(t *testing.T) {
 		}
 		companion := st.registry + "/flux2-crds"
 		sh.run("helm", "install", "crds", companion, "--version", "2.12.4")
-		sh.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+		st.awaitCRDs()
 		sh.stdin(`---
 {apiVersion: source.toolkit.fluxcd.io/v1beta2, kind: HelmRepository, metadata: {name: a},
  spec: {url: "https://charts.example.com", interval: 1h}}
