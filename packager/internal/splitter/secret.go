@@ -70,13 +70,17 @@ func (w *work) sizesAtRisk(ctx context.Context, pair *Pair) ([]SecretSize, error
 	if largestSecret(pair, len(w.split.Tied) == 0) < SecretLimit {
 		return nil, nil
 	}
-	// No mode of the parent stores more than the one in which every CRD is a template.
-	largest, err := w.secretSizes(ctx, quickSize, ModeTemplates, ModeCompanion)
-	if err != nil || largest[0].Fits && largest[1].Fits {
-		return largest, err
+	sizes, err := w.secretSizes(ctx, quickSize, ModeTemplates, ModeCompanion)
+	// Each step stores no more than the one before it, so it fits if that one does.
+	for _, smaller := range [][]Mode{{ModeParent}, {ModeOff, ModeInstallOnce}} {
+		if err != nil || sizes[0].Fits {
+			break
+		}
+		var more []SecretSize
+		more, err = w.secretSizes(ctx, quickSize, smaller...)
+		sizes = slices.Concat(more, sizes)
 	}
-	smaller, err := w.secretSizes(ctx, quickSize, ModeParent, ModeOff, ModeInstallOnce)
-	return slices.Concat(smaller, largest), err
+	return sizes, err
 }
 
 // largestSecret returns a generous size for the largest Secret of a pair. The flag twice says that
