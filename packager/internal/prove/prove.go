@@ -123,6 +123,8 @@ type Prover struct {
 	// AllowGaps has Gaps collect the differences of a chart of format 1 that are one of its gaps.
 	// By default they are errors like any other.
 	AllowGaps bool
+	// OnRender, if set, is called before each render of the split, from any goroutine.
+	OnRender func()
 
 	engine    *render.Engine
 	inv       *discover.Inventory

@@ -149,6 +149,9 @@ func (t *trial) renderSplit(
 	ctx context.Context, c *chartfile.Chart, request render.Request, upstream rendering,
 ) (rendering, *failure, error) {
 	t.renders.Add(1)
+	if t.OnRender != nil {
+		t.OnRender()
+	}
 	got, err := renderObjects(ctx, t.reader, c, request, manifest.Heads)
 	if isFatal(ctx, err) {
 		return got, nil, err

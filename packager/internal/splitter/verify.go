@@ -170,16 +170,24 @@ const maxCasesAtOnce = 8
 
 // proveAtLength returns the versions of Helm whose own engines took part.
 func (w *work) proveAtLength(ctx context.Context, p *proof, seed uint64, progress worker.Progress) ([]int, error) {
+	main := w.mainCases(p, prove.Thorough)
+	wide := prove.WideCases(w.inv, w.opts.Values, seed)
+	var mutex sync.Mutex
+	done, total := 0, len(wide)+len(main)*len(render.Helms)
+	// A worker is ended when it reports nothing for long, and one case can take Helm's own engines that long.
+	p.OnRender = func() {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if progress != nil {
+			progress(done, total)
+		}
+	}
 	if err := w.proveMainCases(ctx, p, prove.Thorough); err != nil {
 		return nil, err
 	}
-	main := w.mainCases(p, prove.Thorough)
-	wide := prove.WideCases(w.inv, w.opts.Values, seed)
+
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), maxCasesAtOnce))
-
-	var mutex sync.Mutex
-	done, total := 0, len(wide)+len(main)*len(render.Helms)
 	// run checks a case, and then has note record how that ended, one case at a time.
 	run := func(check func() error, note func(error) error) {
 		group.Go(func() error {
