@@ -202,3 +202,34 @@ func TestStoredKeysOfAnEarlierVersion(t *testing.T) {
 		s.must("upgrade app --reuse-values " + s.parent)
 	})
 }
+
+// TestReinstallNeverNarrows finds the CRDs that an uninstall left, with the same release's name on them.
+func TestReinstallNeverNarrows(t *testing.T) {
+	eachHelmWith(t, shapedChart(), func(s *subject) {
+		s.must("install app-crds "+s.companion, "--set=parent.values.colour=true")
+		s.must("uninstall app-crds")
+		s.refused("colour would be dropped", "install app-crds "+s.companion)
+	})
+}
+
+// TestGivenCAIsRotated has CRDs that kubectl applied whole, which is no injection of their CA.
+func TestGivenCAIsRotated(t *testing.T) {
+	eachHelmWith(t, shapedChart(), func(s *subject) {
+		newCA := func() string {
+			certificate := s.read(newCertificate(s.t, s.t.TempDir(), "localhost").file)
+			return base64.StdEncoding.EncodeToString([]byte(certificate))
+		}
+		first, second := newCA(), newCA()
+		rendered := s.run("helm", "template", "app", s.original, "--set=webhook=true,ca="+first)
+		s.stdin(rendered).run("kubectl", "apply", "-f", "-")
+
+		for _, ca := range []string{first, second} {
+			flags := append(s.takeOwnership(), "--set=parent.values.webhook=true,parent.values.ca="+ca)
+			s.must("upgrade --install app-crds "+s.companion, flags...)
+		}
+		got := s.liveCRD("gadgets").Spec.Conversion.Webhook.ClientConfig.CABundle
+		if base64.StdEncoding.EncodeToString(got) != second {
+			s.t.Error("the CRD does not have the new CA")
+		}
+	})
+}

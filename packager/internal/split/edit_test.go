@@ -108,11 +108,11 @@ func FuzzAdmit(f *testing.F) {
 			strings.Contains(before, "added") {
 			return
 		}
-		after, err := admit([]byte(before), "added")
+		after, err := admit([]byte(before), nil, "added")
 		if err != nil {
 			t.Fatal(err)
 		}
-		paths := closedSchemas(want, nil, map[string]bool{})
+		paths := closedSchemas(want, nil, nil, map[string]bool{})
 		for _, path := range paths {
 			node := nodeAt(want, path).(map[string]any)
 			if _, isObject := node["patternProperties"].(map[string]any); !isObject {

@@ -42,27 +42,45 @@ func (s *splitter) rewrite(c *chartfile.Chart, entry string) (*draft, error) {
 		d.subcharts = append(d.subcharts, built)
 	}
 	if added := s.carriers.added[c]; added != nil {
-		return d, s.addSubcharts(d, added)
+		if err := s.addSubcharts(d, added); err != nil {
+			return nil, err
+		}
 	}
-	return d, nil
+	return d, s.admitAddedValues(d)
 }
 
-// addSubcharts adds generated charts to a draft, declares them, and has its schema admit their values.
+// addSubcharts adds generated charts to a draft, and declares them.
 func (s *splitter) addSubcharts(d *draft, added *additions) error {
 	built, err := buildAll(added.charts)
 	if err != nil {
 		return err
 	}
 	d.subcharts = append(d.subcharts, built...)
-	if err := s.declare(d, added); err != nil {
-		return err
-	}
-	pattern := s.addedValues(d.upstream)
-	if slices.ContainsFunc(s.carriers.plan, func(c planCarrier) bool { return c.Tagged }) {
-		pattern += "|^tags$"
-	}
+	return s.declare(d, added)
+}
+
+// admitAddedValues has a draft's schema allow the keys that Helm adds to the values for generated
+// subcharts: its own, and those of the charts below it.
+func (s *splitter) admitAddedValues(d *draft) error {
+	own := s.firstInstance(d.upstream)
 	const why = "It admits the values of the added subcharts."
-	return s.editFile(d, "values.schema.json", why, func(data []byte) ([]byte, error) { return admit(data, pattern) })
+	return s.editFile(d, "values.schema.json", why, func(data []byte) (_ []byte, err error) {
+		for _, n := range s.inv.Instances {
+			path, above := namesDownTo(n), namesDownTo(own)
+			isBelow := len(path) >= len(above) && slices.Equal(path[:len(above)], above)
+			if !isBelow || s.carriers.added[n.Chart] == nil {
+				continue
+			}
+			pattern := s.addedValues(n.Chart)
+			if n.Parent == nil && slices.ContainsFunc(s.carriers.plan, func(c planCarrier) bool { return c.Tagged }) {
+				pattern += "|^tags$"
+			}
+			if data, err = admit(data, path[len(above):], pattern); err != nil {
+				return nil, err
+			}
+		}
+		return data, nil
+	})
 }
 
 // rewrites tells whether a subchart is written anew. That includes the undeclared archives of a

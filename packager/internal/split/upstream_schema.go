@@ -11,9 +11,9 @@ import (
 	"strings"
 )
 
-// admit has a values schema allow the keys that match a pattern, wherever it would forbid them.
-// All its other bytes stay as they are.
-func admit(data []byte, pattern string) ([]byte, error) {
+// admit has a values schema allow the keys that match a pattern, in the table at a path of the
+// values, wherever it would forbid them. All its other bytes stay as they are.
+func admit(data []byte, table []string, pattern string) ([]byte, error) {
 	text := bytes.TrimPrefix(data, []byte("\ufeff"))
 	if len(bytes.TrimSpace(text)) == 0 {
 		return data, nil
@@ -29,7 +29,10 @@ func admit(data []byte, pattern string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range closedSchemas(root, nil, map[string]bool{}) {
+	for _, path := range closedSchemas(root, nil, table, map[string]bool{}) {
+		if nodeAt(root, append(path, "patternProperties", pattern)) != nil {
+			continue
+		}
 		entry := string(quoted) + `: {"description": "Added by crdsplit."}`
 		if _, hasPatterns := nodeAt(root, append(path, "patternProperties")).(map[string]any); hasPatterns {
 			path = append(path, "patternProperties")
@@ -52,11 +55,11 @@ func insertEntry(text []byte, start int, entry string) []byte {
 	return slices.Concat(text[:len(text)-len(rest)], []byte(entry), text[start:])
 }
 
-// closedSchemas returns the paths of the schemas that apply to the top of the
-// values and restrict the keys that they do not list.
-func closedSchemas(root any, path []string, seen map[string]bool) [][]string {
+// closedSchemas starts at the schema at path, and returns the paths of those that apply to a table
+// of its values and restrict the keys that they do not list.
+func closedSchemas(root any, path, table []string, seen map[string]bool) [][]string {
 	node, isObject := nodeAt(root, path).(map[string]any)
-	key := fmt.Sprintf("%q", path)
+	key := fmt.Sprintf("%q %q", path, table)
 	if !isObject || seen[key] {
 		return nil
 	}
@@ -64,11 +67,13 @@ func closedSchemas(root any, path []string, seen map[string]bool) [][]string {
 
 	var closed [][]string
 	restricts := func(keyword string) bool { return node[keyword] != nil && node[keyword] != true }
-	if restricts("additionalProperties") || restricts("unevaluatedProperties") {
+	if len(table) > 0 {
+		closed = closedSchemas(root, slices.Concat(path, []string{"properties", table[0]}), table[1:], seen)
+	} else if restricts("additionalProperties") || restricts("unevaluatedProperties") {
 		closed = append(closed, slices.Clip(path))
 	}
 	for _, applied := range appliedSchemas(node, path) {
-		closed = append(closed, closedSchemas(root, applied, seen)...)
+		closed = append(closed, closedSchemas(root, applied, table, seen)...)
 	}
 	return closed
 }

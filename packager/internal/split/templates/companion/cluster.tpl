@@ -18,7 +18,9 @@ the cluster, as in helm template, lookup finds nothing.
       {{- $changes := include "crdsplit.settleCA" $pair }}
       {{- $owner := $live.metadata.annotations | default dict }}
       {{- $ownerID := print (get $owner "meta.helm.sh/release-namespace") "/" (get $owner "meta.helm.sh/release-name") }}
-      {{- if and (ne $ownerID (print $release.Namespace "/" $release.Name)) (not $.state.values.overwrite) }}
+      {{- /* An uninstall leaves the annotations behind, so an install adopts whatever they say. */}}
+      {{- $adopts := or $release.IsInstall (ne $ownerID (print $release.Namespace "/" $release.Name)) }}
+      {{- if and $adopts (not $.state.values.overwrite) }}
         {{- $losses := print (include "crdsplit.losses" $pair) $changes | splitList "\n" | compact }}
         {{- if gt (len $losses) 5 }}
           {{- $losses = append (slice $losses 0 4) (printf "and %d more" (sub (len $losses) 4)) }}
@@ -130,8 +132,8 @@ the cluster, as in helm template, lookup finds nothing.
 {{- end }}
 
 {{/*
-Keeps the CA of .live where something other than Helm injected it, or where .new has
-only a placeholder. Otherwise it prints a line if the CA would change.
+Keeps the CA of .live where .new has only a placeholder, or where it was injected: set by
+something that did not also write the rest. Otherwise it prints a line if the CA would change.
 */}}
 {{- define "crdsplit.settleCA" }}
   {{- $client := ((.new.spec.conversion).webhook).clientConfig | default dict }}
@@ -140,8 +142,10 @@ only a placeholder. Otherwise it prints a line if the CA would change.
   {{- if and $client $liveCA (ne $liveCA $newCA) (ne $newCA (.state.values.caBundle | default "none")) }}
     {{- $injected := false }}
     {{- range .live.metadata.managedFields }}
-      {{- $owned := dig "fieldsV1" "f:spec" "f:conversion" dict . | toJson }}
-      {{- $injected = or $injected (and (contains "f:caBundle" $owned) (not (contains "helm" .manager))) }}
+      {{- $owned := dig "fieldsV1" "f:spec" dict . }}
+      {{- $ownsCA := get $owned "f:conversion" | toJson | contains "f:caBundle" }}
+      {{- $wroteTheRest := or (hasKey $owned "f:group") (contains "helm" .manager) }}
+      {{- $injected = or $injected (and $ownsCA (not $wroteTheRest)) }}
     {{- end }}
 [[- if .SetsCA ]]
     {{- if and (hasKey $client "caBundle") (or $injected (not (contains "BEGIN CERTIFICATE" (b64dec $newCA)))) }}
