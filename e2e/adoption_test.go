@@ -47,6 +47,7 @@ spec:
                   type: object
                   properties:
                     size: {type: integer, default: 9007199254740993}
+                    shape: {type: string, enum: [round{{ if .Values.colour }}, square{{ end }}]}
                     {{- if .Values.colour }}
                     colour: {type: string}
                     {{- end }}
@@ -88,6 +89,7 @@ func TestAdoptionNeverNarrows(t *testing.T) {
 			append(s.takeOwnership(), "--set=parent.values.webhook=true")...)
 		for _, want := range []string{
 			"gadgets." + s.domain, "v1beta1 would no longer be served", "v1.spec.parts[*].colour would be dropped",
+			`shape would no longer take "square"`,
 			"/app-webhook:443 to " + s.namespace + "/crds-webhook:443", "parent.values", "exclude", "overwrite",
 		} {
 			if !strings.Contains(message, want) {
@@ -167,6 +169,9 @@ func TestSkippedCRDsSurviveTheFirstUpgrade(t *testing.T) {
 		),
 		"templates/b.yaml": unless(`.Capabilities.APIVersions.Has (print "bs.example.com" "/v1")`, "bs"),
 		"templates/c.yaml": unless(".Release.IsUpgrade", "cs"),
+		"templates/d.yaml": unless(`include "exists" "ds.ds.example.com"`, "ds"),
+		"templates/_helpers.tpl": `{{ define "exists" }}` +
+			`{{ if lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" . }}yes{{ end }}{{ end }}`,
 	}
 	eachHelmWith(t, files, func(s *subject) {
 		s.must("install app " + s.original)

@@ -159,6 +159,30 @@ func TestParentInOtherHands(t *testing.T) {
 	j.same("the CRDs", nil, strings.Repeat("a.one.io ", 4)+strings.Repeat("b.two.io ", 4), got.crds().names()+" ")
 }
 
+// Below an umbrella that declares nothing, Helm obeys no condition. That must never pass in silence.
+func TestUmbrellaWithoutDependencies(t *testing.T) {
+	static := testchart.Files{"Chart.yaml": testchart.Metadata("app"), "crds/a.yaml": testchart.CRD("a.one.io")}
+	templated := testchart.Files{"Chart.yaml": testchart.Metadata("app"), "templates/a.yaml": testchart.CRD("a.one.io")}
+	for _, test := range []struct {
+		upstream testchart.Files
+		set      string
+		refused  bool
+	}{
+		{static, "other=1", false},
+		{static, "app.app-crds.enabled=false", true},
+		{static, "app.app-crds.installOnce=false", true},
+		{static, "app.app-crds.groups.one-io=false", true},
+		{templated, "other=1", true},
+	} {
+		umbrella := testchart.Files{"Chart.yaml": testchart.Metadata("top")}
+		umbrella["charts/app.tgz"] = string(mustSplit(t, test.upstream.Pack(t), packager.SplitOptions{}).Parent.Data)
+		_, err := judge{T: t}.render(umbrella.Pack(t), "rel", test.set)
+		if refused := err != nil && strings.Contains(err.Error(), "[crdsplit:undeclared]"); refused != test.refused {
+			t.Errorf("%s: got the error %v", test.set, err)
+		}
+	}
+}
+
 func TestChartTextStaysText(t *testing.T) {
 	files := bothWays()
 	const hostile = "x\"`}}{{ fail 1 }}*/|$(id)"

@@ -24,6 +24,8 @@ const (
 	RefusalRandom Refusal = "random"
 	// RefusalMissing means that the companion is not in the parent's charts/ folder.
 	RefusalMissing Refusal = "missing"
+	// RefusalUndeclared means that the parent lies in an umbrella chart which declares no dependencies.
+	RefusalUndeclared Refusal = "undeclared"
 	// RefusalExclude means that exclude is set where Helm cannot leave out a single CRD.
 	RefusalExclude Refusal = "exclude"
 	// RefusalAdoption means that adopting a live CRD would narrow it or change its webhook.

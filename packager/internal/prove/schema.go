@@ -3,6 +3,7 @@ package prove
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
@@ -47,13 +48,25 @@ func (p *Prover) findSchemasAtRisk() []*discover.Instance {
 		if counterpart == nil || len(counterpart.Helm.Schema) == 0 {
 			continue
 		}
-		gainsKeys := len(counterpart.Subcharts) > len(n.Chart.Subcharts)
 		edited := !bytes.Equal(counterpart.Helm.Schema, n.Chart.Helm.Schema)
-		if edited || gainsKeys && !admitsAnyKey(counterpart.Helm.Schema) {
+		refusesOwn := p.gainsSubcharts(n.Chart) && !admitsAnyKey(counterpart.Helm.Schema)
+		if edited || refusesOwn || p.gainsSubchartsBelow(n.Chart) {
 			instances = append(instances, n)
 		}
 	}
 	return instances
+}
+
+// gainsSubcharts tells whether a chart of upstream has more subcharts in the parent. Helm adds a
+// key to its values for each.
+func (p *Prover) gainsSubcharts(c *chartfile.Chart) bool {
+	counterpart := p.counterparts[c]
+	return counterpart != nil && len(counterpart.Subcharts) > len(c.Subcharts)
+}
+
+// gainsSubchartsBelow tells the same of any chart below, whose values the chart's schema also sees.
+func (p *Prover) gainsSubchartsBelow(c *chartfile.Chart) bool {
+	return slices.ContainsFunc(c.Subcharts, p.gainsSubcharts) || slices.ContainsFunc(c.Subcharts, p.gainsSubchartsBelow)
 }
 
 // admitsAnyKey tells, without compiling it, that a schema says nothing of the keys that it does not list.

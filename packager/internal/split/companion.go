@@ -74,7 +74,9 @@ func (s *splitter) companionFiles(p page) (fileSet, error) {
 
 // companionHelpers names the embedded files of named templates that the companion needs.
 func companionHelpers(n needs) []string {
-	names := []string{"both/switches.tpl", "both/cut.tpl", "companion/write.tpl", "companion/cluster.tpl"}
+	names := []string{
+		"both/switches.tpl", "both/cut.tpl", "companion/write.tpl", "companion/cluster.tpl", "companion/declared.tpl",
+	}
 	for _, part := range []struct {
 		needed bool
 		name   string

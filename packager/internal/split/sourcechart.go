@@ -98,7 +98,7 @@ func (s *splitter) upstreamHelpers() []byte {
 
 	// A template that skips a CRD which it finds in the cluster gets a copy that finds none.
 	// Otherwise the companion could neither adopt nor upgrade that CRD.
-	asking := filter(s.inv.Templates, func(t *discover.Template) bool { return t.AsksIfPresent })
+	asking := filter(s.inv.Templates, func(t *discover.Template) bool { return s.skipping[t.Ref] })
 	for _, t := range asking {
 		byName[s.sourceName(t.Ref)] = string(s.wrapped(t.Ref, s.sourceName(t.Ref)))
 	}

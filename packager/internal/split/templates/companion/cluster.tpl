@@ -73,13 +73,18 @@ the cluster, as in helm template, lookup finds nothing.
     {{- if and .served (not $new.served) }}
       {{- print "the version " .name " would no longer be served\n" }}
     {{- else if and $new (or .served .storage) }}
+      {{- range $subresource, $_ := .subresources }}
+        {{- if not (hasKey ($new.subresources | default dict) $subresource) }}
+          {{- print "the subresource " $new.name "/" $subresource " would be dropped\n" }}
+        {{- end }}
+      {{- end }}
       {{- $schemas := dict "live" (.schema).openAPIV3Schema "new" ($new.schema).openAPIV3Schema "path" .name }}
       {{- template "crdsplit.lostFields" set $schemas "isResource" true }}
     {{- end }}
   {{- end }}
 {{- end }}
 
-{{/* Prints a line for each field below .path that the schema .live keeps and the schema .new prunes. */}}
+{{/* Prints a line for each field below .path that the schema .live allows and the schema .new does not. */}}
 {{- define "crdsplit.lostFields" }}
   {{- $live := ternary .live dict (kindIs "map" .live) }}
   {{- $new := ternary .new dict (kindIs "map" .new) }}
@@ -89,6 +94,14 @@ the cluster, as in helm template, lookup finds nothing.
     {{- $keptAll := get $live "x-kubernetes-preserve-unknown-fields" }}
     {{- if or (and $keptAll (not $keepsAll)) (and $live.additionalProperties (not $keepsKeys)) }}
       {{- print "the fields " .path ".* would be dropped\n" }}
+    {{- end }}
+    {{- if and $new.type (ne $new.type ($live.type | default "")) }}
+      {{- print "the field " .path " would take only the type " $new.type "\n" }}
+    {{- end }}
+    {{- range and $new.enum $live.enum | default list }}
+      {{- if not (contains (toJson .) (toJson $new.enum)) }}
+        {{- print "the field " $.path " would no longer take " (toJson .) "\n" }}
+      {{- end }}
     {{- end }}
     {{- $fields := $live.properties | default dict }}
     {{- if or .isResource (get $new "x-kubernetes-embedded-resource") }}

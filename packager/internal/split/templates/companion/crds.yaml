@@ -9,6 +9,9 @@ As a subchart it does so only with installOnce=false; otherwise they arrive from
 {{- if and .Values.exclude (or .Values.installOnce (not .Chart.IsRoot)) }}
   {{- fail "[crdsplit:exclude] exclude works only where [[ .Companion ]] is a release of its own, without installOnce=true, since Helm cannot leave one file out of crds/. Install it so, or leave out the whole API group with groups." }}
 {{- end }}
+{{- if not .Chart.IsRoot }}
+  {{- template "crdsplit.checkDeclared" . }}
+{{- end }}
 {{- if [[ if .ParentTakesPart ]].Chart.IsRoot[[ else ]]or .Chart.IsRoot (eq (toString .Values.installOnce) "false")[[ end ]] }}
   {{- $state := dict "companion" . "release" .Release "standalone" .Chart.IsRoot }}
   {{- template "crdsplit.start" dict "state" $state "values" .Values "scope" . }}
