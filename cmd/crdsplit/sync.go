@@ -82,6 +82,7 @@ names.`,
 	flags.StringVar(&s.opts.LockFile, "lock-file", "", "the lock `file` (default: the config's path, ending in .lock)")
 	flags.StringVar(&s.shard, "shard", "", "work on part `I/N` of the charts, and leave the lock file as it is")
 	flags.BoolVar(&s.opts.Force, "force", false, "rebuild every version, and replace those that differ")
+	flags.BoolVar(&s.opts.Recheck, "recheck", false, "rebuild or prove every mirrored version, and replace none")
 	s.signing.add(cmd)
 	s.connection.add(cmd)
 	return cmd

@@ -121,12 +121,19 @@ func (v syncView) headline() string {
 func (v syncView) notes() []string {
 	notes := slices.Clone(v.Notes)
 	if v.OlderFormat > 0 {
-		reissue := []string{v.program, "sync", "--force"}
-		if v.configPath != "crdsplit.yaml" {
-			reissue = append(reissue, "-c", v.configPath)
-		}
 		notes = append(notes, fmt.Sprintf("%s in an older chart format, which keeps working. "+
-			"To reissue with new digests, run: %s", count(v.OlderFormat, "version"), helmcmd.Line(reissue...)))
+			"To reissue with new digests, run: %s", count(v.OlderFormat, "version"), v.syncLine("--force")))
+	}
+	sealOnly := 0
+	for _, version := range v.Charts {
+		if version.SealOnly {
+			sealOnly++
+		}
+	}
+	if sealOnly > 0 {
+		notes = append(notes, fmt.Sprintf("For %s that no lock file had, only the seal was checked, which "+
+			"whoever may push can forge. To rebuild and compare, run: %s",
+			count(sealOnly, "version"), v.syncLine("--recheck")))
 	}
 	valuesUnknown := func(version *mirror.VersionReport) bool {
 		return len(version.Images) > 0 && version.Relocation == nil
@@ -136,6 +143,15 @@ func (v syncView) notes() []string {
 			"%s images CHART --relocate %s", v.program, strings.TrimPrefix(v.ImageRepository, oci.Scheme)))
 	}
 	return notes
+}
+
+// syncLine returns the command that syncs the same mirror with a flag.
+func (v syncView) syncLine(flag string) string {
+	words := []string{v.program, "sync", flag}
+	if v.configPath != "crdsplit.yaml" {
+		words = append(words, "-c", v.configPath)
+	}
+	return helmcmd.Line(words...)
 }
 
 func (v syncView) chartRows() [][]string {

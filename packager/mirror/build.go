@@ -82,7 +82,7 @@ func (r *run) build(ctx context.Context, j *job) *crdSet {
 
 // split returns an output's proved charts, and the upstream chart if they stand for it.
 func (r *run) split(ctx context.Context, o *output) (*packager.Pair, source.Listing, error) {
-	defer r.limits.cores.take()()
+	defer r.limits.takeCore(o.job)()
 	if err := ctx.Err(); err != nil {
 		return nil, source.Listing{}, err
 	}

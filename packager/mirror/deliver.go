@@ -134,6 +134,7 @@ func (o *output) finish(publication *packager.Publication, dryRun bool) {
 	if o.stored != nil && o.stored.Digest() != publication.Parent.Digest {
 		o.Replaces = o.stored.Digest()
 	}
+	o.SealOnly = o.sealOnly
 	o.CRDs = publication.CRDs
 	if publication.Origin.Upstream == o.Upstream { // A copy from another mirror is reissued there, and not here.
 		o.Format = publication.Format

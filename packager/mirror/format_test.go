@@ -33,6 +33,7 @@ func TestStoredFormatsStillOpen(t *testing.T) {
 	lock := f.lock()
 	f.sync(config, Options{Locked: true}, format1Unchanged)
 	f.sync(config, Options{}, format1Unchanged)
+	f.sync(config, Options{Recheck: true}, format1Unchanged)
 	wantEqual(t, lock, f.lock())
 
 	f.setLock("") // The charts are then proved against upstream.

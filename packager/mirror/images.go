@@ -97,7 +97,7 @@ func (o *output) setRelocation(relocation *packager.Relocation) {
 }
 
 func (r *run) searchImages(ctx context.Context, j *job, alsoExclude []string) (*packager.ImageReport, error) {
-	defer r.limits.cores.take()()
+	defer r.limits.takeCore(j)()
 	found, err := packager.Images(ctx, j.download.Data, packager.ImageOptions{
 		Values:      j.recipe.split.Values,
 		KubeVersion: j.recipe.KubeVersion,

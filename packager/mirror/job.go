@@ -23,6 +23,8 @@ type job struct {
 	// images is nil until the chart's images are known, from the lock file or from a search.
 	images []lockedImage
 
+	// rank is the job's place in the queues for memory and cores. It is set when the job is admitted.
+	rank int64
 	// previous and next are the jobs beside this one in its series, if any.
 	previous, next *job
 	// Each of these is closed when the job has passed that point, which those of a series do in order.
@@ -46,6 +48,8 @@ type output struct {
 	wasStored bool
 	// trusted is set once stored is known to be crdsplit's own work, from this upstream and these options.
 	trusted bool
+	// sealOnly is set if nothing but its seal says so.
+	sealOnly bool
 	// cosigned is set if stored has the cosign signatures that this run asks for.
 	cosigned bool
 	// needsDraft is set if the output must be built: to push it, to check stored, or to repair that.

@@ -5,10 +5,7 @@ import (
 	"encoding/binary"
 	"runtime"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/crdsplit/crdsplit/internal/slots"
-	"github.com/crdsplit/crdsplit/packager/source"
 )
 
 const (
@@ -30,25 +27,26 @@ const (
 
 // limits bounds a run's connections, processes and memory, however many versions it has.
 type limits struct {
-	destination, cores, cosign limit
+	destination, cosign limit
 	// These have slots for each repository, so that a slow one takes no room from the others.
 	sourceRequests, sourceJobs limit
 	// These have slots for each chart's name.
 	series, seriesJobs limit
-	unpacked           *semaphore.Weighted
+	// These are given out by a job's rank.
+	cores, unpacked *queue
 }
 
 func newLimits() *limits {
 	return &limits{
 		destination: newLimit(destinationRequests),
 		// The one more keeps a core busy while a result comes back from a worker process.
-		cores:          newLimit(runtime.GOMAXPROCS(0) + 1),
+		cores:          newQueue(int64(runtime.GOMAXPROCS(0)) + 1),
 		cosign:         newLimit(cosignRuns),
 		sourceRequests: newLimit(sourceRequests),
 		sourceJobs:     newLimit(sourceJobs),
 		series:         newLimit(1),
 		seriesJobs:     newLimit(seriesJobs),
-		unpacked:       semaphore.NewWeighted(unpackedBudget),
+		unpacked:       newQueue(unpackedBudget),
 	}
 }
 
@@ -65,16 +63,28 @@ func (l limit) takeFor(key string) (release func()) {
 	return release
 }
 
-// admit waits until there is memory to work on a download, which may be nil. One that is larger
-// than the budget runs alone.
-func (l *limits) admit(download *source.Download) (release func()) {
-	if download == nil {
+// admit ranks a job, and waits until there is memory to work on its download. One that is larger
+// than the budget runs alone. The previous job must have been admitted.
+//
+// The largest charts rank highest, so that a run does not end with one core on a large chart and
+// the others idle. The versions of a chart share one rank, so that they reach the workers one after
+// another, while those still have its files in their caches.
+func (l *limits) admit(j *job) (release func()) {
+	if j.previous != nil {
+		j.rank = j.previous.rank
+	}
+	if j.download == nil {
 		return func() {}
 	}
-	weight := min(max(unpackedSize(download.Data), leastWeight), unpackedBudget)
-	_ = l.unpacked.Acquire(context.Background(), weight) // Only a context's end makes it fail.
-	return func() { l.unpacked.Release(weight) }
+	size := unpackedSize(j.download.Data)
+	if j.rank == 0 {
+		j.rank = size
+	}
+	return l.unpacked.take(j.rank, min(max(size, leastWeight), unpackedBudget))
 }
+
+// takeCore waits until a job may have a chart rendered.
+func (l *limits) takeCore(j *job) (release func()) { return l.cores.take(j.rank, 1) }
 
 // unpackedSize estimates an archive's size without unpacking it. A gzip stream ends with that
 // size, but it counts a packed subchart as packed, so a usual ratio serves as the least.

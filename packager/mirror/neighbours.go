@@ -80,20 +80,20 @@ func (s *series) storedCRDs(
 	if err := stored.CheckSeals(); err != nil {
 		return nil, err
 	}
-	crds, err := s.crdsOf(ctx, stored, j.recipe)
+	crds, err := s.crdsOf(ctx, stored, j)
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: %w", s.name, version, err)
 	}
 	return &crdSet{version: version, documents: packager.Documents(crds)}, nil
 }
 
-func (r *run) crdsOf(ctx context.Context, stored *publisher.StoredVersion, recipe *recipe) ([]packager.CRD, error) {
+func (r *run) crdsOf(ctx context.Context, stored *publisher.StoredVersion, j *job) ([]packager.CRD, error) {
 	archive, err := stored.Pull(ctx, stored.Publication().Parent.Name)
 	if err != nil {
 		return nil, err
 	}
-	defer r.limits.cores.take()()
-	return packager.CRDs(ctx, archive, recipe.split)
+	defer r.limits.takeCore(j)()
+	return packager.CRDs(ctx, archive, j.recipe.split)
 }
 
 // checkNewcomers compares what this series has published under a gate with any neighbour that

@@ -115,7 +115,7 @@ func (r *run) renewFingerprints(ctx context.Context, carriers map[string][]*outp
 	var renewing sync.WaitGroup
 	for chart := range outdated {
 		renewing.Go(func() {
-			crds, err := r.crdsOf(ctx, chart.stored, chart.job.recipe)
+			crds, err := r.crdsOf(ctx, chart.stored, chart.job)
 			if err != nil {
 				chart.note(noticeNotCompared, "Its CRDs could not be compared with those of other charts: %v.", err)
 			}

@@ -78,6 +78,9 @@ type VersionReport struct {
 	Replaces string `json:"replaces,omitempty"`
 	// Repaired is set if a lost tag, manifest or blob was put back, or in a dry run would be.
 	Repaired bool `json:"repaired,omitempty"`
+	// SealOnly is set if the mirror's copy was in no lock file, and was neither rebuilt nor proved.
+	// Its seal fits, but whoever may push can compute one. [Options.Recheck] checks it in full.
+	SealOnly bool `json:"sealOnly,omitempty"`
 	// CRDs has the fingerprint of each of the chart's CRDs, by name.
 	CRDs map[string]string `json:"crds,omitempty"`
 	// Changes is the first comparison of a new version's CRDs, and MoreChanges has the others. They

@@ -98,7 +98,7 @@ func (s *series) buildAndGate(ctx context.Context, j *job) {
 	if j.previous != nil {
 		<-j.previous.admitted
 	}
-	release := s.limits.admit(j.download)
+	release := s.limits.admit(j)
 	defer release()
 	close(j.admitted)
 

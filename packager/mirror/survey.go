@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/crdsplit/crdsplit/oci"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/publisher"
 )
 
@@ -72,6 +71,7 @@ func (r *run) assess(ctx context.Context, o *output) error {
 		return err
 	}
 	o.trusted = trusted
+	o.sealOnly = trusted && !r.lockVouches(o) && !o.isCopy()
 	o.needsDraft = !trusted || o.repairNeedsDraft()
 	return nil
 }
@@ -103,7 +103,7 @@ func (r *run) mayKeepUnbuilt(ctx context.Context, o *output) (bool, error) {
 	}
 	// A lock may have taken a digest on the word of a seal. So its word is enough for a signature
 	// only where no rebuild could give that digest.
-	rebuildable := o.stored.Publication().Format == format.Current && o.job.gone == nil
+	rebuildable := !isOlderFormat(o.stored.Publication().Format) && o.job.gone == nil
 	return r.lockVouches(o) && !rebuildable, nil
 }
 

@@ -25,6 +25,9 @@ type Options struct {
 	DryRun bool
 	// Force rebuilds every version, and replaces those that differ from the rebuild.
 	Force bool
+	// Recheck takes the word of neither the lock file nor a seal: each version in the mirror is
+	// rebuilt, or proved against upstream. Unlike Force, it replaces none.
+	Recheck bool
 	// Only names the entries to work on. The others keep their records in the lock file. Default: all.
 	Only []string
 	// Shard is the part of the mirror to work on. Default: all of it.

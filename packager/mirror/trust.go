@@ -31,14 +31,17 @@ func (r *run) lockObjects(o *output) bool {
 // without a rebuild.
 func (r *run) trustsUnbuilt(o *output) bool {
 	switch {
+	case r.Recheck && !o.isCopy():
+		return false
 	case r.lockVouches(o):
 		return o.locked.Upstream == o.job.chart.Digest && o.locked.Options == o.options
 	case r.lockObjects(o):
 		return false
 	case o.isCopy():
 		return true
-	case r.writesLock() && r.lock.exists():
+	case r.lock.exists() && !r.Locked && r.Shard.Count == 0:
 		// Anyone can compute a seal, so none gets a version into a lock file that is being kept.
+		// A dry run checks as much, since it stands for the run that would write the file.
 		return false
 	}
 	return o.stored.IsSealed() && o.stored.Origin() == o.origin()
@@ -80,7 +83,7 @@ func (r *run) prove(ctx context.Context, o *output) error {
 		return err
 	}
 	split := o.job.recipe.split
-	defer r.limits.cores.take()()
+	defer r.limits.takeCore(o.job)()
 	verification, err := packager.Verify(ctx, o.job.download.Data, archive, packager.VerifyOptions{
 		Quick:       true,
 		Workers:     r.Workers,

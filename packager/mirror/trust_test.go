@@ -102,15 +102,72 @@ func TestAForgedSealGetsNoSignatureAndNoPlaceInAKeptLock(t *testing.T) {
 
 	for _, lock := range []string{lockOfA, lockOfB} {
 		f.setLock(lock)
-		wantError(t, f.sync(config, Options{}, "a 1.0.0 failed").Err(), packager.ErrForeign, "")
+		for _, opts := range []Options{{}, {DryRun: true}} {
+			wantError(t, f.sync(config, opts, "a 1.0.0 failed").Err(), packager.ErrForeign, "")
+		}
 	}
-	// A first lock takes the seal's word, but a signature does not take that lock's.
 	f.setLock("")
-	f.sync(config, Options{}, "a 1.0.0 unchanged")
+	wantError(t, f.sync(config, Options{Recheck: true}, "a 1.0.0 failed").Err(), packager.ErrForeign, "was changed")
+	wantEqual(t, "", f.lock())
+
+	// A first lock takes the seal's word, and says so. Neither a recheck nor a signature takes that lock's.
+	wantEqual(t, true, f.sync(config, Options{}, "a 1.0.0 unchanged").Charts[0].SealOnly)
+	wantError(t, f.sync(config, Options{Recheck: true}, "a 1.0.0 failed").Err(), packager.ErrForeign, "was changed")
 	key, _ := newKey(t)
 	report := f.sync(config, Options{Signer: sign.Signer{Key: key}}, "a 1.0.0 failed")
 	wantError(t, report.Err(), packager.ErrForeign, "was changed")
 	f.wantNoWrites()
+}
+
+// The format is an annotation too, so a forger may claim one that this release cannot rebuild.
+func TestAForgeryThatClaimsAnotherFormatIsNotSigned(t *testing.T) {
+	key, _ := newKey(t)
+	upstream := operator(t, "a", "1.0.0")
+	claim := func(format string) func(*ocispec.Manifest, ocispec.Descriptor) {
+		return func(m *ocispec.Manifest, foreign ocispec.Descriptor) {
+			forgeSeal(m, foreign)
+			m.Annotations[oci.AnnotationPrefix+"format"] = format
+		}
+	}
+	unsplit := func(m *ocispec.Manifest, _ ocispec.Descriptor) {
+		m.Layers[0].Digest = digest.FromBytes(upstream.Data)
+		m.Layers[0].Size = int64(len(upstream.Data))
+		delete(m.Annotations, oci.AnnotationPrefix+"seal")
+		delete(m.Annotations, oci.AnnotationPrefix+"requires")
+	}
+	for what, edit := range map[string]func(*ocispec.Manifest, ocispec.Descriptor){
+		"an older format": claim("1"), "a newer format": claim("99"), "nothing to split": unsplit,
+	} {
+		t.Run(what, func(t *testing.T) {
+			f := newFixture(t, upstream)
+			config := f.config("name: a")
+			f.sync(config, Options{}, "a 1.0.0 published")
+			f.pushUpstream(upstream)
+			f.copyTag("up/a:1.0.0", "m/a:plain")
+			f.tamper("a", "1.0.0", edit)
+			f.setLock("")
+			_, err := f.try(config, Options{})
+			must(t, err)
+			report := f.sync(config, Options{Signer: sign.Signer{Key: key}}, "a 1.0.0 failed")
+			wantError(t, report.Err(), packager.ErrForeign, "")
+			f.wantNoWrites()
+		})
+	}
+}
+
+func TestARecheckLeavesItsOwnWorkAsItIs(t *testing.T) {
+	f := newFixture(t, operator(t, "a", "1.0.0"))
+	config := f.config("name: a")
+	f.sync(config, Options{}, "a 1.0.0 published")
+	lock := f.lock()
+	wantEqual(t, false, f.sync(config, Options{}, "a 1.0.0 unchanged").Charts[0].SealOnly)
+	for _, lockBefore := range []string{lock, ""} {
+		f.setLock(lockBefore)
+		wantEqual(t, false, f.sync(config, Options{Recheck: true}, "a 1.0.0 unchanged").Charts[0].SealOnly)
+		wantEqual(t, 1, len(f.upstream.Requests(".tgz")))
+		f.wantNoWrites()
+		wantEqual(t, lock, f.lock())
+	}
 }
 
 func TestAPairFromAnotherUpstreamCannotBorrowTheOrigin(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crdsplit/crdsplit/oci"
+	"github.com/crdsplit/crdsplit/packager/internal/format"
 )
 
 var (
@@ -176,6 +177,10 @@ func (s *StoredVersion) IsSealed() bool {
 	origin := s.Origin()
 	if len(s.charts) == 1 && s.ArchiveDigest() == origin.Upstream {
 		return s.CheckSeals() == nil // Upstream's digest is as good as a seal.
+	}
+	// An older format is signed on a lock file's word alone, so no seal may get one into that file.
+	if s.parent().Annotations[annotationFormat] != format.Current {
+		return false
 	}
 	for _, chart := range s.charts {
 		if recordedOrigin(chart.Manifest) != origin || chart.Annotations[annotationSeal] != sealOf(chart.Manifest) {
