@@ -57,6 +57,24 @@ type entry struct {
 // Add returns the index with the charts listed. An empty index starts a new one. If it lists them all already, Add
 // returns it as it is.
 func Add(index []byte, opts Options, charts ...Addition) ([]byte, error) {
+	rest, shelved, ok := shelve(index, charts)
+	if !ok {
+		return rewrite(index, opts, charts)
+	}
+	edited, err := rewrite(rest, opts, charts)
+	if errors.Is(err, ErrConflict) {
+		return nil, err
+	}
+	restored, ok := shelved.restore(edited)
+	if err != nil || !ok {
+		// Only the whole text tells whether the index is at fault, and in which line.
+		return rewrite(index, opts, charts)
+	}
+	return restored, nil
+}
+
+// rewrite is [Add] for a text that it parses and encodes as a whole.
+func rewrite(index []byte, opts Options, charts []Addition) ([]byte, error) {
 	changed := false
 	var addErr error
 	edited, err := yamledit.Rewrite(index, func(root *yaml.Node) {

@@ -18,7 +18,8 @@ const (
 	FileName = "index.yaml"
 	// LockName is the file beside it that exists while a process updates the index.
 	LockName = ".index.yaml.lock"
-	// MaxSize is the largest index that is updated. Rewriting one takes about a hundred times its size in memory.
+	// MaxSize is the largest index that is updated. One that is not laid out as Helm writes it is parsed as a whole,
+	// which takes about a hundred times its size in memory.
 	MaxSize = 32 << 20
 )
 
