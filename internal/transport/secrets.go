@@ -81,9 +81,9 @@ func CheckAddress(address string) error {
 	return nil
 }
 
-// Redact hides in a message the password of any argument that looks like an
-// address with a login. It is for messages that echo an argument which was never
-// read as an address, such as a URL given in place of a file.
+// Redact hides in a message the password and the query of any argument that looks
+// like an address. It is for messages that echo an argument which was never read
+// as an address, such as a URL given in place of a file.
 func Redact(message string, arguments []string) string {
 	for _, argument := range arguments {
 		login, _ := beforeLastAt(argument)
@@ -92,6 +92,10 @@ func Redact(message string, arguments []string) string {
 		}
 		if _, password, ok := strings.Cut(login, ":"); ok && password != "" {
 			message = strings.ReplaceAll(message, ":"+password+"@", ":***@")
+			argument = strings.ReplaceAll(argument, ":"+password+"@", ":***@")
+		}
+		if _, query, _ := strings.Cut(urlInText.FindString(argument), "?"); query != "" {
+			message = strings.ReplaceAll(message, "?"+query, "?***")
 		}
 	}
 	return message

@@ -51,6 +51,9 @@ func TestRedact(t *testing.T) {
 	for argument, want := range map[string]string{
 		"https://me:secret@host/a":           "https://me:***@host/a",
 		"--values=http:/me:se c/r@et@host/a": "--values=http:/me:***@host/a",
+		"https://host/a?token=secret":        "https://host/a?***",
+		"https://me:se?cret@host/a?b=secret": "https://me:***@host/a?***",
+		"values?.yaml":                       "values?.yaml",
 		"me:secret@host":                     "me:***@host",
 		"oci://host:5000/a:1@sha256:00":      "oci://host:5000/a:1@sha256:00",
 		"https://host/app@1.2.3":             "https://host/app@1.2.3",
