@@ -139,7 +139,7 @@ func checkEntry(destination string, entry Entry) error {
 var configText string
 
 var configTemplate = template.Must(template.New("crdsplit.yaml").
-	Funcs(template.FuncMap{"scalar": scalar, "comment": comment}).
+	Funcs(template.FuncMap{"scalar": scalar, "comment": comment, "variable": variable}).
 	Parse(configText))
 
 // YAML returns the text of the file, once the mirror's parser has accepted it.
@@ -162,6 +162,14 @@ func scalar(text string) string {
 		return text
 	}
 	return strconv.Quote(text)
+}
+
+// notInVariable matches what the name of an environment variable cannot hold.
+var notInVariable = regexp.MustCompile(`\W+`)
+
+// variable starts the names of a host's variables. Each host has its own, so that none gets another's password.
+func variable(host string) string {
+	return "LOGIN_" + strings.ToUpper(notInVariable.ReplaceAllString(host, "_"))
 }
 
 // comment keeps text on its line, so that a file's or a release's name cannot add keys to the draft.

@@ -64,6 +64,21 @@ func TestFolders(t *testing.T) {
 	}
 }
 
+func TestEachHostGetsItsOwnVariables(t *testing.T) {
+	draft := scaffold.Draft{
+		Destination: destination,
+		Entries:     []scaffold.Entry{{Name: "app", Repo: "charts"}},
+		LoginHosts:  []string{"a.example.com:8443", "b.example.com"},
+	}
+	text, err := draft.YAML()
+	check(t, err)
+	for _, want := range []string{"LOGIN_A_EXAMPLE_COM_8443_PASSWORD", "LOGIN_B_EXAMPLE_COM_PASSWORD"} {
+		if !bytes.Contains(text, []byte(want)) {
+			t.Errorf("%s is not in:\n%s", want, text)
+		}
+	}
+}
+
 func TestBrokenInputIsNamedAndNotQuoted(t *testing.T) {
 	for text, want := range map[string]string{
 		"releases:\n- name: a\n\tchart: b\n":  "standard input: line 2",

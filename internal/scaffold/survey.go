@@ -128,6 +128,10 @@ func publicAddress(repo word) (address *url.URL, hadLogin bool, err error) {
 	if err != nil || parsed.Host == "" || transport.CheckAddress(string(repo)) != nil {
 		return nil, false, errors.New("the URL of its repository is missing or not valid; add its entry by hand")
 	}
+	if isHelmGit(parsed) {
+		return nil, false, errors.New("it comes from Git through the helm-git plugin; " +
+			"if its versions are tagged, add an entry with the repo git+URL//PATH")
+	}
 	address = &url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path, RawPath: parsed.RawPath}
 	switch parsed.Scheme {
 	case "https", "http", "oci", "git+https", "git+http":
@@ -140,6 +144,12 @@ func publicAddress(repo word) (address *url.URL, hadLogin bool, err error) {
 		return address, false, nil
 	}
 	return nil, false, fmt.Errorf("crdsplit cannot read a repository at %s://", parsed.Scheme)
+}
+
+// isHelmGit is true of git+URL@PATH?ref=TAG, which is how that plugin spells a repository.
+func isHelmGit(address *url.URL) bool {
+	hasPluginParts := strings.Contains(address.Path, "@") || address.Query().Has("ref")
+	return strings.HasPrefix(address.Scheme, "git+") && hasPluginParts
 }
 
 // exactVersion returns nil for a range, which "1.2" is to Helm.
