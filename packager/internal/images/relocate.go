@@ -27,7 +27,9 @@ type relocator struct {
 	wanted map[mentionID]string
 	// repositories maps each repository that is to move, as it is written, to the mirror's.
 	repositories map[string]string
-	best         state
+	// doubted holds the names that stay as they are, since they may be no images at all.
+	doubted map[imagename.Name]bool
+	best    state
 	// obstacles says, for a mention, why the last knob that led to it was given up.
 	obstacles map[mentionID]string
 	// lastRender is the number of the last render that the search may start.
@@ -58,6 +60,7 @@ func relocate(ctx context.Context, v *viewer, original *view, opts Options, imag
 		original:     original,
 		wanted:       map[mentionID]string{},
 		repositories: map[string]string{},
+		doubted:      doubtedNames(original),
 		best:         state{file: map[string]any{}, view: original},
 		obstacles:    map[mentionID]string{},
 		lastRender:   v.renders + maxRenders,
@@ -65,7 +68,8 @@ func relocate(ctx context.Context, v *viewer, original *view, opts Options, imag
 	destination, exclude := opts.destination(), newPatterns(opts.Exclude)
 	for _, m := range original.mentions {
 		r.wanted[m.id] = m.Text
-		if m.Confidence != "" && !exclude.match(m.name) && !isBelow(m.name, destination) {
+		isImage := m.Confidence != "" && !r.doubted[m.name]
+		if isImage && !exclude.match(m.name) && !isBelow(m.name, destination) {
 			repository := destination + "/" + m.name.Path()
 			r.wanted[m.id] = repository + shapeOf(m.Text).suffix
 			r.repositories[withoutSuffix(m.Text)] = repository
@@ -79,6 +83,17 @@ func relocate(ctx context.Context, v *viewer, original *view, opts Options, imag
 		return nil, err
 	}
 	return r.report(destination, images), nil
+}
+
+// doubtedNames returns the names of which every mention is doubtful. An image that is not moved fails
+// to pull, for all to see, but another value that is taken for one would be corrupted in silence.
+func doubtedNames(w *view) map[imagename.Name]bool {
+	doubted := map[imagename.Name]bool{}
+	for _, m := range slices.Concat(w.mentions, w.declared()) {
+		soFar, seen := doubted[m.name]
+		doubted[m.name] = m.isDoubtful && (soFar || !seen)
+	}
+	return doubted
 }
 
 // isBelow tells whether an image is in the mirror already.

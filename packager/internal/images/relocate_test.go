@@ -296,3 +296,22 @@ func TestRelocateMovesExactlyTheImagesThatCanMove(t *testing.T) {
 		}
 	}
 }
+
+func TestRelocateSparesWhatMayBeNoImage(t *testing.T) {
+	relocation := relocate(t, testchart.Files{
+		"values.yaml": "{source: {repository: team/config, tag: v1.0.0}, tool: 'team/tool:1.2', helper: 'ex.io/h:1.0'}",
+		"templates/a.yaml": pod("a", "{{ .Values.tool }}") +
+			"  more: {{ toJson (list .Values.source .Values.tool .Values.helper) }}\n",
+	}, images.Options{})
+
+	want := parseValues(t, "{tool: 'm.io/i/docker.io/team/tool:1.2', helper: 'm.io/i/ex.io/h:1.0'}")
+	if diff := cmp.Diff(want, relocation.Values); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	if len(relocation.Unmoved) != 1 || relocation.Unmoved[0].Reference != "docker.io/team/config:v1.0.0" {
+		t.Errorf("unmoved: %v", relocation.Unmoved)
+	}
+	if !slices.Equal(relocation.Guessed, []string{"ex.io/h:1.0"}) {
+		t.Errorf("guessed: %v", relocation.Guessed)
+	}
+}

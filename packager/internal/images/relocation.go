@@ -24,6 +24,8 @@ type Relocation struct {
 	RepeatsGiven bool `json:"repeatsGiven,omitempty"`
 	// Moved lists the images that the chart then takes from the mirror alone, by their upstream names.
 	Moved []string `json:"moved"`
+	// Guessed lists those of Moved that are only guesses. One that is no image must be excluded.
+	Guessed []string `json:"guessed,omitempty"`
 	// Unmoved lists the images that the values leave where they are, in one place at least.
 	Unmoved []Unmoved `json:"unmoved"`
 	// AlsoChanged lists the fields that follow an image's name, such as a checksum of a ConfigMap.
@@ -65,6 +67,10 @@ func (r *relocator) report(destination string, images []Image) *Relocation {
 	rendered := map[string]bool{}
 	for _, m := range r.original.mentions {
 		rendered[m.name.String()] = true
+		if r.doubted[m.name] {
+			reasons[m.name.String()] = fmt.Sprintf("nothing says that %s in %s of %s is an image; "+
+				"if it is, write its registry before it in your values", m.Text, m.Field, m.Object)
+		}
 	}
 	for _, m := range r.original.declared() {
 		// A program may know such an image by heart, and pull it although no object names it.
@@ -83,6 +89,9 @@ func (r *relocator) report(destination string, images []Image) *Relocation {
 			registries[name.Registry] = name
 		} else if rendered[image.Reference] {
 			relocation.Moved = append(relocation.Moved, image.Reference)
+			if image.Confidence == Guess {
+				relocation.Guessed = append(relocation.Guessed, image.Reference)
+			}
 		}
 	}
 	for _, registry := range slices.Sorted(maps.Keys(registries)) {
@@ -150,6 +159,13 @@ func (r *Relocation) YAML() ([]byte, error) {
 	}
 	for _, field := range r.AlsoChanged {
 		comment("  %s", field)
+	}
+	if len(r.Guessed) > 0 {
+		comment("")
+		comment("They also move these guesses. Exclude any that is no image, or that the mirror lacks:")
+	}
+	for _, reference := range r.Guessed {
+		comment("  %s", reference)
 	}
 	if len(r.Unmoved) > 0 {
 		comment("")

@@ -26,6 +26,9 @@ type mention struct {
 	// isStem is set for a repository with no tag under a label such as baseImage, to which a program
 	// may well add a tag of its own.
 	isStem bool
+	// isDoubtful is set for a guess with neither a label nor a registry, such as team/app:v1.0, which
+	// could as well be a Git repository or a model.
+	isDoubtful bool
 	// id finds the same mention in a view under other values.
 	id mentionID
 }
@@ -253,10 +256,11 @@ func (s *scanner) mention(word string, around evidence, id mentionID) bool {
 		return false
 	}
 	s.mentions = append(s.mentions, mention{
-		Place:  Place{Field: id.field, Text: word, Confidence: confidence},
-		name:   name,
-		isStem: around == labelled && shapeOf(word).suffix == "",
-		id:     id,
+		Place:      Place{Field: id.field, Text: word, Confidence: confidence},
+		name:       name,
+		isStem:     around == labelled && shapeOf(word).suffix == "",
+		isDoubtful: confidence == Guess && around == unlabelled && shapeOf(word).host == "",
+		id:         id,
 	})
 	return true
 }

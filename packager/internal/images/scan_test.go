@@ -76,6 +76,7 @@ func TestScanFindsImagesWhereverTheyStand(t *testing.T) {
 		{`data: {a.yaml: "x: 1\n---\nimage:\n  repository: a/b\n  tag: c\n"}`, "guess a/b:c"},
 		{`data: {v: '{"global": {"hub": "ex.io/m", "tag": "1"}, "proxy": {"image": "p"}}'}`, "guess ex.io/m/p:1"},
 		{`data: {a.toml: "[cri]\nsandbox_image = \"ex.io/pause:3\"\n"}`, "likely ex.io/pause:3"},
+		{`data: {a.xml: "<agent>\n<image>ci/agent:3206.v1</image>\n</agent>"}`, "likely ci/agent:3206.v1"},
 		{`data: {a.tpl: "{{ if .x }}\n- image: a/b:c\n{{ end }}\n"}`, "likely a/b:c"},
 	} {
 		if got := mentionsIn(t, "Thing", "first", c.object); got != c.want {

@@ -94,7 +94,9 @@ func (s *scanner) words(text string, at position) string {
 
 // introduces tells whether a word is the label of the next one, given the text between them.
 func introduces(word, between string) bool {
-	return strings.HasPrefix(word, "-") || strings.HasSuffix(word, ":") || strings.ContainsAny(between, "=:")
+	isElement := between == ">" // As in <image>a/b:c</image>.
+	return isElement || strings.HasPrefix(word, "-") || strings.HasSuffix(word, ":") ||
+		strings.ContainsAny(between, "=:")
 }
 
 // evidenceInText is evidenceOf for a label in running text. There, "image: missing" is more often a
