@@ -20,7 +20,7 @@ var (
 const stubKey = "crdsplit-shelved"
 
 // shelf holds the text of the entries that an update does not change. A one-line stub with the entry's version takes
-// the place of each, so the entries keep their bytes, and only one at a time is held as a tree. That takes a tenth of
+// the place of each, so the entries keep their bytes, and only one at a time is held as a tree. That takes a fifth of
 // the memory.
 type shelf [][]byte
 
