@@ -10,6 +10,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"helm.sh/helm/v3/pkg/chart"
 
 	"github.com/crdsplit/crdsplit/internal/testserver"
@@ -96,6 +97,33 @@ func TestDigestsDoNotDependOnTheSource(t *testing.T) {
 	second := p.publish()
 	if second.Parent.Digest != first.Parent.Digest || second.Companion.Digest != first.Companion.Digest {
 		t.Errorf("from a repository: %+v; from a file: %+v", first, second)
+	}
+}
+
+func TestIndexingAMirroredPairKeepsItsDigestsAndProvenance(t *testing.T) {
+	p := newPublishing(t, upstreamApp(t, ""))
+	key, err := sign.LoadKey(testserver.NewKeyring(t, "Mirror", "").Secret, "Mirror", nil)
+	p.check(err)
+	p.opts.Signer.Key = key
+	first := p.publish()
+
+	p.opts.Signer.Key = nil
+	p.opts.Chart.Repo = p.opts.Push
+	p.opts.Push = p.registry.OCI("second")
+	p.opts.Dir = t.TempDir()
+	p.opts.Index = true
+	second := p.publish()
+	if second.Parent.Digest != first.Parent.Digest || second.Companion.Digest != first.Companion.Digest {
+		t.Errorf("in the first mirror: %+v; in the second: %+v", first, second)
+	}
+	index, err := os.ReadFile(filepath.Join(p.opts.Dir, "index.yaml"))
+	p.check(err)
+	for _, file := range []string{second.Parent.File, second.Companion.File} {
+		archive, err := os.ReadFile(file)
+		p.check(err)
+		if !strings.Contains(string(index), digest.FromBytes(archive).Encoded()) {
+			t.Errorf("the digest of %s is not in:\n%s", file, index)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -99,19 +100,14 @@ func Package(ctx context.Context, opts Options) (*Result, error) {
 		return nil, err
 	}
 
-	request := PublishRequest{Pair: pair, Origin: origin}
-	if !opts.Index {
-		// This lets a pair be copied from another mirror. An index lists the archives in pair, and a copy of the
-		// companion may have other bytes.
-		request.Upstream = upstream.Listing
-	}
+	request := PublishRequest{Pair: pair, Origin: origin, Upstream: upstream.Listing}
 	result := &Result{Upstream: upstream.Listing, Pair: pair}
 	publish := func() (err error) {
 		result.Publication, err = pipeline.Publish(ctx, request)
 		return err
 	}
 	if opts.Index {
-		result.Index, err = updateIndex(pair, opts, publish)
+		result.Index, err = updateIndex(ctx, request, opts, publish)
 	} else {
 		err = publish()
 	}
@@ -154,13 +150,19 @@ func (o Options) pipeline() (*Pipeline, error) {
 }
 
 // updateIndex lists a pair in the index, and calls publish to put the archives beside it.
-func updateIndex(pair *splitter.Pair, opts Options, publish func() error) (*IndexUpdate, error) {
+func updateIndex(
+	ctx context.Context, request PublishRequest, opts Options, publish func() error,
+) (*IndexUpdate, error) {
+	// A pair from another mirror is written with that mirror's archives, which only a draft has.
+	draft, err := NewDraft(ctx, request, nil)
+	if err != nil {
+		return nil, err
+	}
 	var charts []repoindex.Addition
-	for _, archive := range []*splitter.Archive{&pair.Parent, pair.Companion} {
-		if archive != nil {
-			file := fileName(archive.Metadata)
-			charts = append(charts, repoindex.Addition{Metadata: archive.Metadata, File: file, Archive: archive.Data})
-		}
+	// A draft has the companion first, and an index the parent.
+	for _, chart := range slices.Backward(draft.charts) {
+		metadata, archive := chart.content.Metadata, chart.content.Archive
+		charts = append(charts, repoindex.Addition{Metadata: metadata, File: fileName(metadata), Archive: archive})
 	}
 	listing := repoindex.Options{URL: opts.URL, Force: opts.Force, Now: time.Now().UTC()}
 	changed, err := repoindex.Update(opts.Dir, listing, charts, publish)
