@@ -225,7 +225,10 @@ func (tm *team) markDeploymentsReady() {
 		replicas := *d.Spec.Replicas
 		d.Status = apps.DeploymentStatus{
 			ObservedGeneration: d.Generation,
-			Replicas:           replicas, UpdatedReplicas: replicas, ReadyReplicas: replicas, AvailableReplicas: replicas,
+			Replicas:           replicas,
+			UpdatedReplicas:    replicas,
+			ReadyReplicas:      replicas,
+			AvailableReplicas:  replicas,
 			Conditions: []apps.DeploymentCondition{
 				{Type: apps.DeploymentAvailable, Status: core.ConditionTrue},
 				{Type: apps.DeploymentProgressing, Status: core.ConditionTrue, Reason: "NewReplicaSetAvailable"},

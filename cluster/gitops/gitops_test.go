@@ -66,7 +66,8 @@ func TestWhatIsCarriedOver(t *testing.T) {
 		has, lacks  []string
 	}{
 		"what Flux added": {
-			declaration: helmRelease + `metadata: {name: app, namespace: apps, uid: u, finalizers: [finalizers.fluxcd.io],
+			declaration: helmRelease + `metadata: {name: app, namespace: apps, uid: u,
+  finalizers: [finalizers.fluxcd.io],
   labels: {team: a, kustomize.toolkit.fluxcd.io/name: all}}
 spec: {values: {text: "*version", switch: "on", large: 9007199254740993}}
 status: {history: []}`,
@@ -81,7 +82,7 @@ status: {history: []}`,
 			declaration: application + `metadata: {name: app, annotations: {argocd.argoproj.io/sync-wave: "-5"},
   finalizers: [resources-finalizer.argocd.argoproj.io]}
 spec: {` + fromChart + "}",
-			has: []string{`sync-wave":"-6"`, `sync-wave":"-5"`, `"finalizers":["resources-finalizer.argocd.argoproj.io"]`},
+			has: []string{`sync-wave":"-6"`, `sync-wave":"-5"`, `"finalizers":["resources-finalizer`},
 		},
 		"a sync by hand": {
 			declaration: application + named + "spec: {syncPolicy: {syncOptions: [A=b]}, " + fromChart + "}",

@@ -32,7 +32,9 @@ func (inv *Inventory) addArgoCD(ctx context.Context, client *cluster.Client) err
 		if source := ChartSource(&application); source != nil {
 			name = cmp.Or(Field(source, "helm", "releaseName"), name)
 		}
-		inv.addApplication(Field(&application, "spec", "destination", "namespace"), name, crds).Declaration = &application
+		namespace := Field(&application, "spec", "destination", "namespace")
+		release := inv.addApplication(namespace, name, crds)
+		release.Declaration = &application
 	}
 
 	// An Application in another cluster shows only by the marks on its CRDs.
