@@ -250,7 +250,10 @@ func (a argoTeam) pushUpstream() manifest {
 // deployUpstream runs upstream's chart with no app of apps, so that a test can choose the order of changes.
 func (a argoTeam) deployUpstream() {
 	a.t.Helper()
-	a.sync(a.pushUpstream())
+	upstream := a.pushUpstream()
+	a.apply(upstream)
+	// Only once it is synced has Argo CD's cache seen the CRDs, without which it could not prune them.
+	a.untilSynced(upstream)
 	a.storeResources()
 }
 
@@ -285,21 +288,12 @@ func argoMigrateAndUpgrade(t *testing.T) {
 	a.upgrade()
 }
 
-// switchFirst syncs the parent with its CRDs off before the companion exists. It takes the chance to scale
-// the Deployment, so that there is a sync even if there is nothing to prune.
-func (a argoTeam) switchFirst(companion, parent manifest) {
-	a.t.Helper()
-	a.sync(a.edited(parent, "spec.source.helm.valuesObject.replicas", "3"))
-	a.sync(companion)
-	a.untilSynced(companion)
-	a.untilSynced(parent)
-	a.wantMark(instanceLabel, a.companionName)
-}
-
 func argoSwitchPrunesNothing(t *testing.T) {
 	a := newArgoTeam(t)
 	a.deployUpstream()
-	a.switchFirst(a.pairByHand())
+	_, parent := a.pairByHand()
+	a.sync(parent)
+	a.untilSynced(parent)
 	a.wantNothingLost()
 }
 
@@ -319,7 +313,15 @@ func argoSwitchLoses(t *testing.T) {
 func argoSwitchMigrated(t *testing.T) {
 	a := newArgoTeam(t)
 	a.deployUpstream()
-	a.switchFirst(a.pair(a.printed()))
+	companion, parent := a.pair(a.printed())
+	a.sync(parent)
+	if !a.refresh(parent).isOutOfSyncOver("CustomResourceDefinition") {
+		t.Fatalf("the parent has found no CRD to prune: %s", a.lastRead)
+	}
+
+	a.apply(companion)
+	a.untilSynced(companion)
+	a.untilSynced(parent)
 	a.wantNothingLost()
 }
 
@@ -330,6 +332,7 @@ func (a argoTeam) moveInSafeOrder(companion, parent manifest) {
 	a.sync(a.edited(parent, "spec.source.helm", "null"))
 	a.apply(companion)
 	a.untilSynced(companion)
+	// The new value makes for a sync even if there is nothing to prune.
 	a.sync(a.edited(parent, "spec.source.helm.valuesObject.replicas", "3"))
 	a.wantNothingLost()
 }

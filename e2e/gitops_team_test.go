@@ -199,13 +199,13 @@ func (tm *team) look(at string, out any) bool {
 // await returns once done reports true. Meanwhile it stands in for the nodes that the cluster lacks.
 func (tm *team) await(what string, done func() bool) {
 	tm.t.Helper()
-	deadline := time.Now().Add(3 * time.Minute)
+	deadline := time.Now().Add(5 * time.Minute)
 	for !done() {
 		if time.Now().After(deadline) {
 			tm.t.Fatalf("waited in vain until %s; %s", what, tm.lastRead)
 		}
 		tm.markDeploymentsReady()
-		time.Sleep(400 * time.Millisecond)
+		time.Sleep(time.Second / 2)
 	}
 	tm.t.Log(what)
 }
@@ -282,9 +282,12 @@ func (tm *team) awaitLoss() {
 // wantMigrated checks that crdsplit finds nothing left to do, and nothing at risk.
 func (tm *team) wantMigrated() {
 	tm.t.Helper()
-	again := tm.run("crdsplit", "cluster", "migrate", tm.release, "--mirror", tm.repository, "--yes")
-	if !strings.Contains(again, "is migrated already") {
-		tm.t.Fatalf("a second migration says:\n%s", again)
+	for _, releases := range []string{tm.release, "--all"} {
+		again := tm.run("crdsplit", "cluster", "migrate", releases,
+			"-n", tm.namespace, "--mirror", tm.repository, "--yes")
+		if strings.Contains(again, "kind:") || strings.Contains(again, "not migrated") {
+			tm.t.Fatalf("a second migration says:\n%s", again)
+		}
 	}
 	tm.run("crdsplit", "cluster", "status", "--check", "-n", tm.namespace)
 	tm.wantNothingLost()

@@ -26,7 +26,7 @@ const (
 )
 
 // ChartOf returns the chart that an Application deploys, with the values that the Application itself holds.
-// The name is empty if the Application cannot be read, or takes no chart from a repository.
+// The name is empty if the Application cannot be read, takes no chart from a repository, or is a companion.
 func ChartOf(r *release.Release) (name, version string, values map[string]any, err error) {
 	if r.Declaration == nil {
 		return "", "", nil, nil
@@ -36,6 +36,9 @@ func ChartOf(r *release.Release) (name, version string, values map[string]any, e
 		return "", "", nil, nil
 	}
 	name = cmp.Or(release.Field(source, "chart"), path.Base(release.Field(source, "repoURL")))
+	if IsCompanion(r.Name) && IsCompanion(name) {
+		return "", "", nil, nil
+	}
 	// The target may be a range. What was synced is a version, unless it is a digest.
 	version = release.Field(r.Declaration, "status", "sync", "revision")
 	if _, err := semver.NewVersion(version); err != nil {
@@ -44,6 +47,10 @@ func ChartOf(r *release.Release) (name, version string, values map[string]any, e
 	values, err = valuesOf(source)
 	return name, version, values, err
 }
+
+// IsCompanion reports whether the name of an Application's release or chart is that of a companion. Argo CD
+// stores no chart to tell by.
+func IsCompanion(name string) bool { return strings.HasSuffix(name, "-crds") }
 
 // valuesOf merges the values of an Application's source as Argo CD does.
 func valuesOf(source *unstructured.Unstructured) (map[string]any, error) {

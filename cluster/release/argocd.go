@@ -15,17 +15,19 @@ import (
 
 var applications = schema.GroupResource{Group: "argoproj.io", Resource: "applications"}
 
-// addArgoCD adds a release for each Application that deploys CRDs to this cluster.
+// addArgoCD adds a release for each Application that deploys CRDs to this cluster, or has a companion that does.
 func (inv *Inventory) addArgoCD(ctx context.Context, client *cluster.Client) error {
 	declarations, err := inv.declarations(ctx, client, applications)
 	if err != nil {
 		return err
 	}
-	declared := map[string]bool{}
+	declared := map[string][]string{} // This holds the CRDs of each Application, by its name.
 	for _, application := range declarations {
-		declared[application.GetName()] = true
+		declared[application.GetName()] = inv.crdsOf(&application, client.Server)
+	}
+	for _, application := range declarations {
 		crds := inv.crdsOf(&application, client.Server)
-		if len(crds) == 0 {
+		if len(crds) == 0 && len(declared[application.GetName()+"-crds"]) == 0 {
 			continue
 		}
 		name := application.GetName()
@@ -40,7 +42,8 @@ func (inv *Inventory) addArgoCD(ctx context.Context, client *cluster.Client) err
 	// An Application in another cluster shows only by the marks on its CRDs.
 	for _, name := range inv.Names() {
 		crd := inv.CRDs[name]
-		if application := trackedBy(crd); application != "" && !declared[application] {
+		application := trackedBy(crd)
+		if _, isDeclared := declared[application]; application != "" && !isDeclared {
 			inv.addApplication(HelmOwner(crd).Namespace, application, []string{name})
 		}
 	}

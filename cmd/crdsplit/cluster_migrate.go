@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/cluster/gitops"
 	"github.com/crdsplit/crdsplit/cluster/migrate"
 	"github.com/crdsplit/crdsplit/cluster/release"
 	"github.com/crdsplit/crdsplit/packager/source"
@@ -119,7 +120,7 @@ func (a *app) summarizeMigration(w io.Writer, client *cluster.Client, plan *migr
 		}
 	}
 	for _, part := range plan.Protection.Releases {
-		if part.Tool == release.ArgoCD && !plan.Moved(part.Namespace, part.Name) {
+		if part.Tool == release.ArgoCD && !plan.Moved(part.Namespace, part.Name) && !gitops.IsCompanion(part.Name) {
 			say("%s is protected, but not migrated: no Application in this cluster names its chart.", part.Name)
 		}
 	}
