@@ -17,13 +17,14 @@ func Age() { age.Add(1) }
 
 // Cache is a map that forgets the entries that were not used lately. It is safe for concurrent use.
 //
-// It keeps two generations of entries, each of at most half its size. When the young one is full
-// it becomes the old one, and what was not used since the last such turn is dropped.
+// It keeps two generations of entries, and an entry that is used joins the young one. To make room it
+// drops old entries, in no order, so work that goes round more than the cache holds still finds some.
+// When no old entry is left, the young generation becomes the old one.
 type Cache[K comparable, V any] struct {
 	mutex      sync.Mutex
 	young, old map[K]entry[K, V]
-	youngBytes int
-	maxBytes   int
+	// youngBytes and oldBytes add up to at most maxBytes.
+	youngBytes, oldBytes, maxBytes int
 	// age is what the package's counter said when the cache was last used.
 	age int64
 }
@@ -53,7 +54,7 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 	}
 	found, ok := c.old[key]
 	if ok {
-		delete(c.old, key)
+		c.dropOld(key)
 		c.add(found)
 	}
 	return found.value, ok
@@ -67,18 +68,37 @@ func (c *Cache[K, V]) Put(key K, value V, bytes int) {
 	c.catchUp()
 	c.youngBytes -= c.young[key].bytes
 	delete(c.young, key)
-	delete(c.old, key)
+	c.dropOld(key)
 	if bytes+entryBytes <= c.maxBytes/2 {
 		c.add(entry[K, V]{key, value, bytes + entryBytes})
 	}
 }
 
 func (c *Cache[K, V]) add(e entry[K, V]) {
-	if c.youngBytes+e.bytes > c.maxBytes/2 {
+	if c.youngBytes+e.bytes > c.maxBytes {
 		c.turn()
+	}
+	if excess := c.youngBytes + c.oldBytes + e.bytes - c.maxBytes; excess > 0 {
+		c.dropOldBytes(excess)
 	}
 	c.young[e.key] = e
 	c.youngBytes += e.bytes
+}
+
+func (c *Cache[K, V]) dropOld(key K) {
+	c.oldBytes -= c.old[key].bytes
+	delete(c.old, key)
+}
+
+// dropOldBytes drops old entries that take at least that many bytes.
+func (c *Cache[K, V]) dropOldBytes(bytes int) {
+	for key, e := range c.old {
+		if bytes <= 0 {
+			return
+		}
+		bytes -= e.bytes
+		c.dropOld(key)
+	}
 }
 
 // catchUp turns the generations once if Age was called since the cache was last used.
@@ -91,6 +111,7 @@ func (c *Cache[K, V]) catchUp() {
 
 func (c *Cache[K, V]) turn() {
 	c.old = c.young
+	c.oldBytes = c.youngBytes
 	c.young = map[K]entry[K, V]{}
 	c.youngBytes = 0
 }

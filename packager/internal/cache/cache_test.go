@@ -6,13 +6,13 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
-func TestKeepsWhatIsUsedWithinItsSize(t *testing.T) {
+func TestKeepsWithinItsSize(t *testing.T) {
 	const size, each, entries = 100_000, 1000, 1000
 	c := cache.New[int, int](size)
 	for key := range entries {
 		c.Put(key, -key, each)
-		if _, ok := c.Get(0); !ok {
-			t.Fatalf("the entry in use was dropped after %d others", key)
+		if _, ok := c.Get(key); !ok {
+			t.Fatalf("the newest entry was dropped after %d others", key)
 		}
 	}
 	kept := 0
@@ -23,6 +23,22 @@ func TestKeepsWhatIsUsedWithinItsSize(t *testing.T) {
 	}
 	if kept < 2 || kept*each > size {
 		t.Errorf("kept %d entries of %d bytes", kept, each)
+	}
+}
+
+func TestAChartMayUseAllOfTheSize(t *testing.T) {
+	const each, entries = 1000, 80
+	c := cache.New[int, int](100 * each)
+	for key := range entries {
+		c.Put(key, key, each)
+	}
+	for version := range 3 {
+		cache.Age()
+		for key := range entries {
+			if _, ok := c.Get(key); !ok {
+				t.Fatalf("version %d lacks entry %d", version, key)
+			}
+		}
 	}
 }
 

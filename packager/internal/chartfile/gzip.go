@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
-	"hash/maphash"
 	"slices"
 	"sync"
 
@@ -97,24 +96,16 @@ func (w *gzipWriter) finish() []byte {
 	return bytes.Join(slices.Concat([][]byte{header}, w.segments, [][]byte{trailer}), nil)
 }
 
-// knownSegment is a segment and the data that it holds.
-type knownSegment struct{ data, segment []byte }
-
-// knownSegments holds segments by a hash of their data. Comparing the data itself is several times
-// faster than a digest that could be trusted alone.
-var (
-	knownSegments = cache.New[uint64, knownSegment](24 << 20)
-	hashSeed      = maphash.MakeSeed()
-)
+// knownSegments holds segments by the data in them.
+var knownSegments = cache.New[cache.Fingerprint, []byte](6 << 20)
 
 func segmentOf(data []byte) []byte {
-	hash := maphash.Bytes(hashSeed, data)
-	if known, ok := knownSegments.Get(hash); ok && bytes.Equal(known.data, data) {
-		return known.segment
+	key := cache.OfBytes(data)
+	if known, ok := knownSegments.Get(key); ok {
+		return known
 	}
 	segment := deflate(data)
-	// Data may be a part of something far larger, which a copy does not keep alive.
-	knownSegments.Put(hash, knownSegment{bytes.Clone(data), segment}, len(data)+cap(segment))
+	knownSegments.Put(key, segment, cap(segment))
 	return segment
 }
 

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/flate"
 
@@ -89,11 +90,18 @@ func (e *estimator) flush() {
 	e.window = slices.Delete(e.window, 0, len(e.window)-e.context)
 }
 
+var compressors = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, 5) // It fails only for an unknown level.
+	return w
+}}
+
 // compressedSize estimates what batch takes at gzip's best level, where it follows context.
 func compressedSize(context, batch []byte) float64 {
 	var light counter
-	compressor, _ := flate.NewWriterDict(&light, 5, context) // The level is valid, and a counter takes every write.
-	_, _ = compressor.Write(batch)
+	compressor := compressors.Get().(*flate.Writer)
+	defer compressors.Put(compressor)
+	compressor.ResetDict(&light, context)
+	_, _ = compressor.Write(batch) // A counter takes every write.
 	_ = compressor.Close()
 	folds := math.Log(max(1, float64(len(batch))/float64(light)))
 	return float64(light) / (1 + gainPerFold*folds)

@@ -59,15 +59,23 @@ func (v View) Compare(a, b Object) (*Difference, error) {
 
 // comparison identifies a comparison of two bodies.
 type comparison struct {
-	a, b                     digest
+	a, b                     bodyKey
 	specOnly, noDescriptions bool
+}
+
+// bodyKey identifies the text before an object's metadata, and the text after it.
+type bodyKey [2]cache.Fingerprint
+
+func (o Object) bodyKey() bodyKey {
+	before, after := o.body()
+	return bodyKey{cache.OfString(before), cache.OfString(after)}
 }
 
 // knownDifferences spares parsing the same two bodies in every mode and version. Nil is for equal ones.
 var knownDifferences = cache.New[comparison, *Difference](1 << 20)
 
 func (v View) compareBodies(a, b Object) (*Difference, error) {
-	key := comparison{digestOf(a.body()), digestOf(b.body()), v.SpecOnly, v.NoDescriptions}
+	key := comparison{a.bodyKey(), b.bodyKey(), v.SpecOnly, v.NoDescriptions}
 	if difference, ok := knownDifferences.Get(key); ok {
 		return difference, nil
 	}

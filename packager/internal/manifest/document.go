@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -58,10 +59,10 @@ func ParseFile(data []byte, depth Depth) ([]Object, error) {
 func Documents(text string) []string {
 	rest, startsWithDashes := strings.CutPrefix(strings.TrimLeft(text, " \t\r\n"), "---")
 	if !startsWithDashes {
-		return strings.Split(text, "\n---")
+		return slices.Collect(strings.SplitSeq(text, "\n---")) // Split would search the text twice.
 	}
 	space := text[:len(text)-len(rest)-len("---")]
-	return append([]string{space}, strings.Split(rest, "\n---")...)
+	return slices.AppendSeq([]string{space}, strings.SplitSeq(rest, "\n---"))
 }
 
 func parseStream(text string, trim func(string) string, depth Depth) ([]Object, error) {

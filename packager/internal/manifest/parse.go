@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"crypto/sha256"
 	"errors"
 	"regexp"
 	"strings"
@@ -10,29 +9,12 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/manifest/blockyaml"
 )
 
-// digest identifies a text in a cache, without keeping the text alive.
-type digest [sha256.Size]byte
-
-func digestOf(parts ...string) digest {
-	hash := sha256.New()
-	// Small copies spare the collector one of a whole CRD.
-	var buffer [4 << 10]byte
-	for _, part := range parts {
-		for part != "" {
-			n := copy(buffer[:], part)
-			hash.Write(buffer[:n])
-			part = part[n:]
-		}
-	}
-	return digest(hash.Sum(nil))
-}
-
 // A proof reads the same heads in every mode, and the versions of a chart share most documents.
 var (
 	// knownHeads holds decoded heads by their text.
 	knownHeads = cache.New[string, map[string]any](4 << 20)
 	// soundDocuments holds the documents that are well-formed, and are what their heads say.
-	soundDocuments = cache.New[digest, bool](1 << 20)
+	soundDocuments = cache.New[cache.Fingerprint, bool](1 << 20)
 )
 
 // parseDocument returns one object, the items of a List, or nothing for an empty document.
@@ -48,14 +30,14 @@ func parseDocument(doc string, depth Depth) ([]Object, error) {
 		return []Object{head}, nil
 	}
 
-	key := digestOf(doc)
+	key := cache.OfString(doc)
 	if _, known := soundDocuments.Get(key); !known && !blockyaml.WellFormed(doc) {
 		objects, err := parseWhole(doc)
 		if err != nil || len(objects) != 1 || !sameHead(head, objects[0]) {
 			return objects, err
 		}
 	}
-	soundDocuments.Put(key, true, len(key))
+	soundDocuments.Put(key, true, 0)
 	return []Object{head}, nil
 }
 
@@ -93,6 +75,8 @@ func parseWhole(doc string) ([]Object, error) {
 // anchor matches the definition of an anchor, to which the body could refer.
 var anchor = regexp.MustCompile(`[\s\[{,]&\S`)
 
+func hasAnchor(text string) bool { return strings.Contains(text, "&") && anchor.MatchString(text) }
+
 // parseHead reads the head of a block mapping by itself. It fails where only the whole can be read.
 func parseHead(doc string) (Object, bool) {
 	kind, metadata := entry(doc, "kind"), entry(doc, "metadata")
@@ -104,7 +88,7 @@ func parseHead(doc string) (Object, bool) {
 	if !known {
 		var err error
 		head, err = decode(text)
-		if err != nil || anchor.MatchString(metadata.in(doc)) {
+		if err != nil || hasAnchor(metadata.in(doc)) {
 			return Object{}, false
 		}
 		const bytesPerByte = 5

@@ -2,13 +2,13 @@ package manifest
 
 import "github.com/crdsplit/crdsplit/packager/internal/cache"
 
-// strippedCRDs holds the results of StripDescriptions by the digest of the original.
-var strippedCRDs = cache.New[digest, Object](6 << 20)
+// strippedCRDs holds the results of StripDescriptions by the original.
+var strippedCRDs = cache.New[cache.Fingerprint, Object](6 << 20)
 
 // StripDescriptions returns a CRD without the descriptions in its schemas. A property that is named
 // description stays, and so does one inside a default.
 func (o Object) StripDescriptions() (Object, error) {
-	key := digestOf(o.Text)
+	key := cache.OfString(o.Text)
 	if stripped, ok := strippedCRDs.Get(key); ok {
 		return stripped, nil
 	}

@@ -110,7 +110,9 @@ func (x *executor) splitList(separator, text string) []string {
 		return strings.Split(text, separator)
 	}
 	call := conversion{function: "splitList", text: text, old: separator}
-	return slices.Clone(convert(x, call, 0, func(text string) []string { return strings.Split(text, separator) }))
+	return slices.Clone(convert(x, call, 0, func(text string) []string {
+		return slices.Collect(strings.SplitSeq(text, separator)) // Split would search the text twice.
+	}))
 }
 
 var patterns = cache.New[string, *regexp.Regexp](1 << 20)

@@ -219,8 +219,8 @@ func (d *digester) reflected(value reflect.Value) digest {
 			sum = sum.then(d.reflected(value.Index(i)))
 		}
 	case reflect.Struct:
-		for _, field := range value.Fields() {
-			sum = sum.then(d.reflected(field))
+		for i := range value.NumField() { // Fields would describe each field too, which takes ten times as long.
+			sum = sum.then(d.reflected(value.Field(i)))
 		}
 	case reflect.Map:
 		sum = sum.then(digestOf(value.IsNil()))

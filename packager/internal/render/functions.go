@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -30,6 +31,7 @@ var statelessFunctions = sync.OnceValue(func() template.FuncMap {
 		"fromYamlArray": func(text string) []any { return decodeList(unmarshalYAML, text) },
 		"getHostByName": func(string) string { return "" },
 		"deepCopy":      deepCopy,
+		"print":         sprint,
 	})
 	maps.Copy(functions, orderedFunctions)
 	for _, name := range helm4Functions {
@@ -136,6 +138,19 @@ var functionNames = sync.OnceValue(func() map[string]any {
 	}
 	return names
 })
+
+// sprint is fmt.Sprint. That copies strings three times over, and a string here can be a whole CRD.
+func sprint(values ...any) string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		text, isText := value.(string)
+		if !isText {
+			return fmt.Sprint(values...)
+		}
+		texts[i] = text
+	}
+	return strings.Join(texts, "")
+}
 
 // JSON is the toJson function: it returns nothing for what JSON cannot hold.
 func JSON(value any) string {

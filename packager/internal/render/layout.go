@@ -8,7 +8,6 @@ import (
 
 // layout is what follows from the set of enabled charts alone.
 type layout struct {
-	top     *instance
 	enabled map[string]bool
 	// sources are all template files, in Helm's order, and templates are those that run by themselves.
 	sources, templates []templateFile
@@ -26,7 +25,7 @@ type templateFile struct {
 }
 
 func newLayout(top *instance) *layout {
-	l := &layout{top: top, enabled: map[string]bool{}}
+	l := &layout{enabled: map[string]bool{}}
 	l.add(top, "", top.name)
 	slices.SortFunc(l.sources, func(a, b templateFile) int { return RunOrder(a.Path, b.Path) })
 	for _, file := range l.sources {
@@ -58,6 +57,35 @@ func (l *layout) add(n *instance, id, path string) {
 	for _, child := range n.children {
 		l.add(child, JoinInstance(id, child.name), path+"/charts/"+child.name)
 	}
+}
+
+// layoutKey identifies the enabled charts, under their names, as one Helm reads them.
+type layoutKey struct {
+	helm      Helm
+	instances digest
+}
+
+func (n *instance) digest() digest {
+	sum := digestOf(n.chart).then(digestOf(n.name)).then(digestOf(len(n.children)))
+	for _, child := range n.children {
+		sum = sum.then(child.digest())
+	}
+	return sum
+}
+
+// linkedLayout returns a layout with its programs. Most sets of values enable the same charts, and share one.
+func (e *Engine) linkedLayout(top *instance) (*layout, error) {
+	key := layoutKey{e.helm, top.digest()}
+	if known, ok := e.layouts.Get(key); ok {
+		return known, nil
+	}
+	l := newLayout(top)
+	if err := l.link(e); err != nil {
+		return nil, err
+	}
+	const bytesPerSource = 600
+	e.layouts.Put(key, l, bytesPerSource*len(l.sources))
+	return l, nil
 }
 
 // link parses the templates and gives each name its program.

@@ -32,7 +32,7 @@ func (e *Engine) renderNatively(chart *chartfile.Chart, request Request) (*Outpu
 	if err != nil {
 		return nil, err
 	}
-	resolved := resolution{layout: newLayout(tree.top), values: CopyValues(tree.values)}
+	resolved := resolution{layout: newLayout(tree.top), top: tree.top, values: CopyValues(tree.values)}
 	texts, err := tree.render(request.Release)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s", ErrTemplate, strings.Join(strings.Fields(err.Error()), " "))

@@ -44,9 +44,13 @@ func (e *Engine) Parse(path string, source []byte) (*Parsed, error) {
 	if known, ok := e.parsed.Load(idOf(source)); ok {
 		return known.(*Parsed), nil
 	}
-	c, err := compile(path, string(source))
-	if err != nil {
-		return nil, err
+	c, ok := compiledTexts.Get(cache.OfBytes(source))
+	if !ok {
+		var err error
+		c, err = compile(path, string(source))
+		if err != nil {
+			return nil, err
+		}
 	}
 	// Each file gets trees of its own, so that a caller can tell by a tree which file it is from.
 	parsed := &Parsed{Body: new(*c.body.written), Defines: map[string]*parse.Tree{}, compiled: c}
@@ -78,16 +82,14 @@ type program struct {
 
 // compiledTexts holds templates by their content. The versions of a chart, and a chart and its
 // split, share nearly all of them.
-var compiledTexts = cache.New[string, *compiled](28 << 20)
+var compiledTexts = cache.New[cache.Fingerprint, *compiled](28 << 20)
 
 const labelPrefix = "crdsplit-text-"
 
 var lastLabel atomic.Int64
 
+// compile parses a text that compiledTexts lacks, and adds it.
 func compile(path, text string) (*compiled, error) {
-	if known, ok := compiledTexts.Get(text); ok {
-		return known, nil
-	}
 	label := labelPrefix + strconv.FormatInt(lastLabel.Add(1), 10)
 	trees, err := parse.Parse(label, text, "", "", functionNames())
 	if err != nil {
@@ -111,7 +113,7 @@ func compile(path, text string) (*compiled, error) {
 		}
 	}
 	const bytesPerAction = 600
-	compiledTexts.Put(text, c, 2*len(text)+bytesPerAction*strings.Count(text, "{{"))
+	compiledTexts.Put(cache.OfString(text), c, 2*len(text)+bytesPerAction*strings.Count(text, "{{"))
 	return c, nil
 }
 

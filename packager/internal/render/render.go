@@ -120,6 +120,7 @@ type memory struct {
 	capabilities map[Helm]*capabilities
 	parsed       sync.Map // from sliceID to *Parsed
 	loaded       sync.Map // from *chartfile.Chart to *loadedChart
+	layouts      *cache.Cache[layoutKey, *layout]
 	resolutions  *cache.Cache[resolutionKey, *resolution]
 	renders      *cache.Cache[renderKey, *Outputs]
 	memos        *cache.Cache[memoKey, []*memo]
@@ -136,6 +137,7 @@ func NewEngine(cluster Cluster) (*Engine, error) {
 	}
 	return &Engine{helm: Helm3, memory: &memory{
 		capabilities: capabilities,
+		layouts:      cache.New[layoutKey, *layout](8 << 20),
 		resolutions:  cache.New[resolutionKey, *resolution](16 << 20),
 		renders:      cache.New[renderKey, *Outputs](32 << 20),
 		memos:        cache.New[memoKey, []*memo](32 << 20),

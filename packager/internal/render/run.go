@@ -14,6 +14,8 @@ import (
 	"text/template"
 
 	"helm.sh/helm/v3/pkg/chartutil"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // maxNesting is how deep calls of templates may nest. Helm allows 1000 includes of one name.
@@ -170,9 +172,13 @@ func (r *run) tpl(text string, dot any) (string, error) {
 	if !strings.Contains(text, "{{") {
 		return dropNoValue(text), nil
 	}
-	c, err := compile("tpl", strings.Clone(text)) // The cache must not keep a larger text alive.
-	if err != nil {
-		return "", err
+	c, ok := compiledTexts.Get(cache.OfString(text))
+	if !ok {
+		var err error
+		c, err = compile("tpl", strings.Clone(text)) // The cache must not keep a larger text alive.
+		if err != nil {
+			return "", err
+		}
 	}
 	if c.helm4Function != "" {
 		r.recording.spoiled = true // Memos are shared between the Helms.

@@ -16,6 +16,7 @@ import (
 // Renders share it, and never modify it.
 type resolution struct {
 	*layout
+	top    *instance
 	values map[string]any
 }
 
@@ -49,7 +50,7 @@ func (e *Engine) resolve(chart *chartfile.Chart, given map[string]any) (*resolut
 			return e.resolveOnce(chart, given)
 		}
 	}
-	return &resolution{base.layout, values}, nil
+	return &resolution{base.layout, base.top, values}, nil
 }
 
 func (e *Engine) resolveOnce(chart *chartfile.Chart, given map[string]any) (*resolution, error) {
@@ -67,10 +68,11 @@ func (e *Engine) resolveOnce(chart *chartfile.Chart, given map[string]any) (*res
 	if err != nil {
 		return nil, err
 	}
-	resolved := &resolution{newLayout(tree.top), folder.unfold(tree.values)}
-	if err := resolved.link(e); err != nil {
+	linked, err := e.linkedLayout(tree.top)
+	if err != nil {
 		return nil, err
 	}
+	resolved := &resolution{linked, tree.top, folder.unfold(tree.values)}
 	const bytesPerSource, bytesPerChart = 600, 8 << 10
 	if !reader.gaveUp {
 		e.resolutions.Put(key, resolved, bytesPerSource*len(resolved.sources)+bytesPerChart*len(resolved.enabled))

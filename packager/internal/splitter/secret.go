@@ -137,8 +137,10 @@ func (w *work) renderMode(ctx context.Context, mode Mode) (*chartfile.Chart, dis
 func (w *work) renderStandalone(
 	ctx context.Context, companion *chartfile.Chart, upstream Values,
 ) (discover.Rendering, error) {
-	values := valuetree.With(nil, []string{"parent", "values"}, upstream)
-	request := render.Request{Values: values, Release: w.opts.release()}
+	request := render.Request{Release: w.opts.release()}
+	if len(upstream) > 0 {
+		request.Values = valuetree.With(nil, []string{"parent", "values"}, upstream)
+	}
 	request.Release.Name += "-crds"
 	return discover.Render(ctx, w.engine, companion, request, manifest.Heads)
 }

@@ -16,19 +16,20 @@ const memoryCheckInterval = 20 * time.Millisecond
 
 // watchMemory ends the process if it grows past its limit before ctx is done, and paces the collector.
 func watchMemory(ctx context.Context, l limits) {
-	debug.SetGCPercent(-1)
+	// The collector must have its turn before the limit, or garbage alone would end the worker.
+	debug.SetMemoryLimit(l.Memory / 5 * 4)
 	ticks := time.Tick(memoryCheckInterval)
 	pacedFor := int64(-1)
 	for {
-		held, live := readMemory()
-		if held > l.Memory {
+		used := readUsage()
+		if used.held > l.Memory {
 			fmt.Fprintln(os.Stderr, outOfMemory)
 			os.Exit(1)
 		}
 		// Setting the pace stops every goroutine, so it is done only once after each collection.
-		if live != pacedFor {
-			debug.SetMemoryLimit(l.collectAt(live))
-			pacedFor = live
+		if used.live != pacedFor {
+			debug.SetGCPercent(l.growth(used))
+			pacedFor = used.live
 		}
 		select {
 		case <-ticks:
@@ -38,23 +39,36 @@ func watchMemory(ctx context.Context, l limits) {
 	}
 }
 
-// collectAt returns the size at which to collect a heap of which live bytes were last in use.
-// Rendering makes much garbage and keeps little, so Go's default would collect a small heap all the
-// time, and let a large one double.
-func (l limits) collectAt(live int64) int64 {
-	const runtimeOwn = 16 << 20
-	size := runtimeOwn + live + max(l.Garbage, live/4)
-	// The collector must have its turn before the limit, or garbage alone would end the worker.
-	return min(size, l.Memory/5*4)
+// growth returns by how many percent the heap may grow before it is collected. Rendering makes much
+// garbage and keeps little, so Go's default would collect a small heap all the time, and let one that
+// is full of text double. A collection takes time for the objects with pointers, and next to none for text.
+func (l limits) growth(used usage) int {
+	const smallestHeap = 4 << 20 // Go paces a smaller heap as if it had this size.
+	garbage := max(l.Garbage, used.live/4, 2*min(used.withPointers, used.live))
+	return int(100 * garbage / max(used.live, smallestHeap))
 }
 
-// readMemory returns the bytes that the process holds, and those that the last collection found in use.
-func readMemory() (held, live int64) {
+// usage is the memory of the process, in bytes.
+type usage struct {
+	// held is all that it has from the system.
+	held int64
+	// live is what the last collection found in use.
+	live int64
+	// withPointers is the part of the heap that a collection has to read.
+	withPointers int64
+}
+
+func readUsage() usage {
 	samples := []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"},
 		{Name: "/memory/classes/heap/released:bytes"},
 		{Name: "/gc/heap/live:bytes"},
+		{Name: "/gc/scan/heap:bytes"},
 	}
 	metrics.Read(samples)
-	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64()), int64(samples[2].Value.Uint64())
+	return usage{
+		held:         int64(samples[0].Value.Uint64() - samples[1].Value.Uint64()),
+		live:         int64(samples[2].Value.Uint64()),
+		withPointers: int64(samples[3].Value.Uint64()),
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -41,6 +42,8 @@ type Pool struct {
 	opts Options
 	// turns holds a token for each task that is under way.
 	turns chan struct{}
+	// tasks counts those and the ones that wait for a turn.
+	tasks atomic.Int64
 
 	mu     sync.Mutex
 	idle   []*process
@@ -74,6 +77,8 @@ func (p *Pool) run(ctx context.Context, req request, progress Progress) (cbor.Ra
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	p.tasks.Add(1)
+	defer p.tasks.Add(-1)
 	select {
 	case p.turns <- struct{}{}:
 		defer func() { <-p.turns }()
@@ -85,7 +90,7 @@ func (p *Pool) run(ctx context.Context, req request, progress Progress) (cbor.Ra
 		return nil, err
 	}
 
-	req.Limits = limits{Memory: p.opts.Memory, Garbage: sharedGarbage / int64(p.opts.Processes)}
+	req.Limits = p.limits()
 	outcome, err := worker.call(ctx, req, cmp.Or(p.opts.Time, timeFor(len(req.Input))), progress)
 	if err != nil {
 		worker.kill()
@@ -96,6 +101,17 @@ func (p *Pool) run(ctx context.Context, req request, progress Progress) (cbor.Ra
 		return nil, outcome.Failure.asError()
 	}
 	return outcome.Output, nil
+}
+
+// limits divides the cores among the tasks. A worker with more than its share would render several
+// modes at once, which takes more memory and repeats what they would share one after another.
+func (p *Pool) limits() limits {
+	busy := min(int(p.tasks.Load()), p.opts.Processes)
+	return limits{
+		Memory:  p.opts.Memory,
+		Garbage: sharedGarbage / int64(p.opts.Processes),
+		Cores:   max(runtime.GOMAXPROCS(0)/busy, 1),
+	}
 }
 
 func timeFor(inputBytes int) time.Duration {

@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -66,6 +67,7 @@ func carryOut(req request, send func(reply)) reply {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	cache.Age()
+	runtime.GOMAXPROCS(req.Limits.Cores)
 	limitAddressSpace(req.Limits.Memory)
 	go watchMemory(ctx, req.Limits)
 

@@ -17,8 +17,12 @@ type request struct {
 	Limits limits
 }
 
-// limits are the bytes at which a worker ends, and the bytes of garbage at which it collects.
-type limits struct{ Memory, Garbage int64 }
+// limits are what a worker may use for one task.
+type limits struct {
+	// Memory is the bytes at which it ends, and Garbage the bytes of garbage at which it collects.
+	Memory, Garbage int64
+	Cores           int
+}
 
 // reply is a report of progress, or with Finished the outcome of a task.
 type reply struct {
