@@ -48,7 +48,8 @@ func TestInstall(t *testing.T) {
 // useGo lends the shell the developer's Go caches, and no network.
 func (sh *shell) useGo() {
 	sh.t.Helper()
-	out, err := exec.CommandContext(sh.t.Context(), "go", "env", "-json", "GOCACHE", "GOMODCACHE", "GOFLAGS", "GOTOOLCHAIN").Output()
+	args := []string{"env", "-json", "GOCACHE", "GOMODCACHE", "GOFLAGS", "GOTOOLCHAIN"}
+	out, err := exec.CommandContext(sh.t.Context(), "go", args...).Output()
 	check(sh.t, err)
 	var settings map[string]string
 	check(sh.t, json.Unmarshal(out, &settings))
@@ -65,7 +66,8 @@ func (sh *shell) publishesAChart(program string, args ...string) {
 	sh.trust(registry)
 	to := "oci://" + registry.host + "/" + uniqueName("t")
 	sh.run(program, append(args, "package", filepath.Join(repoRoot, "charts", "git-operator"), "--push", to)...)
-	if out := sh.run("helm", "template", to+"/git-operator-crds"); !strings.Contains(out, "repositories.source.example.com") {
+	out := sh.run("helm", "template", to+"/git-operator-crds")
+	if !strings.Contains(out, "repositories.source.example.com") {
 		sh.t.Errorf("the companion renders no CRD:\n%s", out)
 	}
 }

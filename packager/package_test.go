@@ -35,7 +35,7 @@ func newPublishing(t *testing.T, charts ...testserver.Chart) *publishing {
 	return p
 }
 
-func upstreamApp(t *testing.T, readme string) testserver.Chart {
+func upstreamApp(t *testing.T) testserver.Chart {
 	crd, err := os.ReadFile("../charts/dns-operator/crds/zones.yaml")
 	if err != nil {
 		t.Fatal(err)
@@ -43,7 +43,6 @@ func upstreamApp(t *testing.T, readme string) testserver.Chart {
 	return testserver.NewChart(t, "app", "1.0.0", map[string]string{
 		"crds/zones.yaml":       string(crd),
 		"templates/config.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\n",
-		"README.md":             readme,
 	})
 }
 
@@ -84,7 +83,7 @@ func (p *publishing) destination() *oci.Store {
 }
 
 func TestDigestsDoNotDependOnTheSource(t *testing.T) {
-	app := upstreamApp(t, "")
+	app := upstreamApp(t)
 	p := newPublishing(t, app)
 	first := p.publish()
 
@@ -101,7 +100,7 @@ func TestDigestsDoNotDependOnTheSource(t *testing.T) {
 }
 
 func TestIndexingAMirroredPairKeepsItsDigestsAndProvenance(t *testing.T) {
-	p := newPublishing(t, upstreamApp(t, ""))
+	p := newPublishing(t, upstreamApp(t))
 	key, err := sign.LoadKey(testserver.NewKeyring(t, "Mirror", "").Secret, "Mirror", nil)
 	p.check(err)
 	p.opts.Signer.Key = key
@@ -128,7 +127,7 @@ func TestIndexingAMirroredPairKeepsItsDigestsAndProvenance(t *testing.T) {
 }
 
 func TestUpstreamsProvenanceIsCheckedAndNotCopied(t *testing.T) {
-	app, keys := upstreamApp(t, ""), testserver.NewKeyring(t, "Upstream", "")
+	app, keys := upstreamApp(t), testserver.NewKeyring(t, "Upstream", "")
 	p := newPublishing(t, app)
 	p.opts.Verify.Keyring = keys.Public
 	p.refused(sign.ErrRejected, "no provenance")
@@ -155,7 +154,7 @@ func TestUpstreamsProvenanceIsCheckedAndNotCopied(t *testing.T) {
 }
 
 func TestUpstreamArchiveIsNotOverwritten(t *testing.T) {
-	app, dir := upstreamApp(t, ""), t.TempDir()
+	app, dir := upstreamApp(t), t.TempDir()
 	if err := os.CopyFS(dir, testserver.Site(app)); err != nil {
 		t.Fatal(err)
 	}

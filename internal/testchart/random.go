@@ -107,7 +107,8 @@ const (
 )
 
 func (c *randomChart) addShape(id string, shape int) {
-	name, text := "crds/"+id+".yaml", ""
+	name := "crds/" + id + ".yaml"
+	var text string
 	switch shape {
 	case 0:
 		text = c.newCRD() + "---\n" + c.newCRD()

@@ -197,7 +197,7 @@ func conditionTable(gate *discover.Instance) string {
 	}
 	table := paths[0]
 	for _, path := range paths {
-		for table != "" && !(strings.HasSuffix(table, ".") && strings.HasPrefix(path, table)) {
+		for table != "" && (!strings.HasSuffix(table, ".") || !strings.HasPrefix(path, table)) {
 			table = table[:len(table)-1]
 		}
 	}
