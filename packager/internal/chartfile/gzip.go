@@ -97,10 +97,10 @@ func (w *gzipWriter) finish() []byte {
 }
 
 // knownSegments holds segments by the data in them.
-var knownSegments = cache.New[cache.Fingerprint, []byte](6 << 20)
+var knownSegments = cache.New[cache.Key, []byte](6 << 20)
 
 func segmentOf(data []byte) []byte {
-	key := cache.OfBytes(data)
+	key := cache.KeyOfBytes(data)
 	if known, ok := knownSegments.Get(key); ok {
 		return known
 	}

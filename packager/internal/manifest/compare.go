@@ -64,11 +64,11 @@ type comparison struct {
 }
 
 // bodyKey identifies the text before an object's metadata, and the text after it.
-type bodyKey [2]cache.Fingerprint
+type bodyKey [2]cache.Key
 
 func (o Object) bodyKey() bodyKey {
 	before, after := o.body()
-	return bodyKey{cache.OfString(before), cache.OfString(after)}
+	return bodyKey{cache.KeyOfString(before), cache.KeyOfString(after)}
 }
 
 // knownDifferences spares parsing the same two bodies in every mode and version. Nil is for equal ones.

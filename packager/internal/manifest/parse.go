@@ -14,7 +14,7 @@ var (
 	// knownHeads holds decoded heads by their text.
 	knownHeads = cache.New[string, map[string]any](4 << 20)
 	// soundDocuments holds the documents that are well-formed, and are what their heads say.
-	soundDocuments = cache.New[cache.Fingerprint, bool](1 << 20)
+	soundDocuments = cache.New[cache.Key, bool](1 << 20)
 )
 
 // parseDocument returns one object, the items of a List, or nothing for an empty document.
@@ -30,7 +30,7 @@ func parseDocument(doc string, depth Depth) ([]Object, error) {
 		return []Object{head}, nil
 	}
 
-	key := cache.OfString(doc)
+	key := cache.KeyOfString(doc)
 	if _, known := soundDocuments.Get(key); !known && !blockyaml.WellFormed(doc) {
 		objects, err := parseWhole(doc)
 		if err != nil || len(objects) != 1 || !sameHead(head, objects[0]) {

@@ -3,12 +3,12 @@ package manifest
 import "github.com/crdsplit/crdsplit/packager/internal/cache"
 
 // strippedCRDs holds the results of StripDescriptions by the original.
-var strippedCRDs = cache.New[cache.Fingerprint, Object](6 << 20)
+var strippedCRDs = cache.New[cache.Key, Object](6 << 20)
 
 // StripDescriptions returns a CRD without the descriptions in its schemas. A property that is named
 // description stays, and so does one inside a default.
 func (o Object) StripDescriptions() (Object, error) {
-	key := cache.OfString(o.Text)
+	key := cache.KeyOfString(o.Text)
 	if stripped, ok := strippedCRDs.Get(key); ok {
 		return stripped, nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager/compat"
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/splitter"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
@@ -105,10 +106,23 @@ func Fingerprints(crds []splitter.CRD) map[string]string {
 	for _, crd := range crds {
 		fingerprints[crd.Name] = ""
 		if len(crd.YAML) > 0 {
-			fingerprints[crd.Name] = compat.Fingerprint(crd.YAML)
+			fingerprints[crd.Name] = fingerprintOf(crd.YAML)
 		}
 	}
 	return fingerprints
+}
+
+// knownFingerprints holds them by the text of the CRD, which most versions of a chart leave as it was.
+var knownFingerprints = cache.New[cache.Key, string](1 << 20)
+
+func fingerprintOf(crd []byte) string {
+	key := cache.KeyOfBytes(crd)
+	fingerprint, ok := knownFingerprints.Get(key)
+	if !ok {
+		fingerprint = compat.Fingerprint(crd)
+		knownFingerprints.Put(key, fingerprint, len(fingerprint))
+	}
+	return fingerprint
 }
 
 // formatFingerprints returns a text like "NAME=FINGERPRINT NAME=FINGERPRINT".

@@ -44,7 +44,7 @@ func (e *Engine) Parse(path string, source []byte) (*Parsed, error) {
 	if known, ok := e.parsed.Load(idOf(source)); ok {
 		return known.(*Parsed), nil
 	}
-	c, ok := compiledTexts.Get(cache.OfBytes(source))
+	c, ok := compiledTexts.Get(cache.KeyOfBytes(source))
 	if !ok {
 		var err error
 		c, err = compile(path, string(source))
@@ -82,7 +82,7 @@ type program struct {
 
 // compiledTexts holds templates by their content. The versions of a chart, and a chart and its
 // split, share nearly all of them.
-var compiledTexts = cache.New[cache.Fingerprint, *compiled](28 << 20)
+var compiledTexts = cache.New[cache.Key, *compiled](28 << 20)
 
 const labelPrefix = "crdsplit-text-"
 
@@ -113,7 +113,7 @@ func compile(path, text string) (*compiled, error) {
 		}
 	}
 	const bytesPerAction = 600
-	compiledTexts.Put(cache.OfString(text), c, 2*len(text)+bytesPerAction*strings.Count(text, "{{"))
+	compiledTexts.Put(cache.KeyOfString(text), c, 2*len(text)+bytesPerAction*strings.Count(text, "{{"))
 	return c, nil
 }
 

@@ -172,7 +172,7 @@ func (r *run) tpl(text string, dot any) (string, error) {
 	if !strings.Contains(text, "{{") {
 		return dropNoValue(text), nil
 	}
-	c, ok := compiledTexts.Get(cache.OfString(text))
+	c, ok := compiledTexts.Get(cache.KeyOfString(text))
 	if !ok {
 		var err error
 		c, err = compile("tpl", strings.Clone(text)) // The cache must not keep a larger text alive.

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -232,5 +233,16 @@ func TestABusyWorkerDiesWithItsParent(t *testing.T) {
 	}
 	if lines.Scan() || errors.Is(lines.Err(), os.ErrDeadlineExceeded) {
 		t.Error("the worker outlived its parent")
+	}
+}
+
+func TestBusyWorkersShareTheCores(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	pool := newTestPool(t, Options{Processes: 4})
+	for tasks, want := range map[int64]int{1: 8, 2: 4, 4: 2, 100: 2} {
+		pool.tasks.Store(tasks)
+		if got := pool.limits().Cores; got != want {
+			t.Errorf("each of %d tasks gets %d cores, want %d", tasks, got, want)
+		}
 	}
 }
