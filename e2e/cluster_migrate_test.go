@@ -185,6 +185,34 @@ func TestMigrateOverPendingReleases(t *testing.T) {
 	})
 }
 
+// TestMigrateAfterAnotherUpgrade has someone upgrade the release after the plan has read it, and again
+// during the adoption.
+func TestMigrateAfterAnotherUpgrade(t *testing.T) {
+	t.Parallel()
+	s := newStage(newShell(t), false).publish(gitOperator)
+	s.must("install app " + s.original)
+	s.witness()
+
+	// This Helm first upgrades the release whenever its arguments match a pattern.
+	const script = "#!/bin/sh\ncase \"$*\" in %s) helm upgrade app %s --set=by=%s </dev/null >&2;; esac\n" +
+		"exec helm \"$@\"\n"
+	for _, race := range []struct{ pattern, by string }{{"version*", "plan"}, {"*--install*", "adoption"}} {
+		helm := s.write("racing-helm", fmt.Sprintf(script, race.pattern, s.original, race.by))
+		check(t, os.Chmod(helm, 0o755))
+		s.fail("has changed since the plan", "crdsplit", s.migrate("--helm", helm)...)
+		if got := s.releaseValues("app", s.namespace)["by"]; got != race.by {
+			t.Errorf("the upgrade during the %s was undone: its value is %v", race.by, got)
+		}
+	}
+
+	s.run("crdsplit", s.migrate()...)
+	if got := s.releaseValues("app", s.namespace)["by"]; got != "adoption" {
+		t.Errorf("the migration has changed a value to %v", got)
+	}
+	s.wantAnnotation(ownerName, "app-crds")
+	s.wantNothingLost()
+}
+
 // TestMigrateRefusals shows that each refusal is one line, and comes before any write.
 func TestMigrateRefusals(t *testing.T) {
 	t.Parallel()

@@ -76,6 +76,17 @@ func TestLock(t *testing.T) {
 	report = st.run("crdsplit", "cluster", "status", "--check")
 	wantRow(t, report, zones, "nobody keep,no-prune,lock 1 v1 -")
 
+	// An addition that exempts every CRD leaves no lock, and protect takes it away again.
+	for resource, spec := range map[string]string{
+		"validatingadmissionpolicy":        `{"matchConditions": [{"name": "off", "expression": "false"}]}`,
+		"validatingadmissionpolicybinding": `{"matchResources": {"objectSelector": {"matchLabels": {"no": "such"}}}}`,
+	} {
+		st.run("kubectl", "patch", resource, "crdsplit-lock", "--type=merge", "--patch", `{"spec": `+spec+`}`)
+		wantRow(t, st.run("crdsplit", "cluster", "status"), zones, "nobody keep,no-prune 1 v1 -")
+		st.protect()
+		wantRow(t, st.run("crdsplit", "cluster", "status"), zones, "nobody keep,no-prune,lock 1 v1 -")
+	}
+
 	refusal := st.fail("kubectl label crd "+zones, "kubectl", "delete", "crd", zones).stderr
 	st.protect("--no-lock")
 	st.fail("crdsplit has locked", "kubectl", "delete", "crd", alerts)
@@ -93,6 +104,59 @@ func TestLock(t *testing.T) {
 	st.wantAnnotation(keepPolicy, "keep")
 	st.run("crdsplit", "cluster", "status", "--check")
 }
+
+// TestRivalInAnotherNamespace has a second release that could delete the CRDs of a protected one.
+func TestRivalInAnotherNamespace(t *testing.T) {
+	t.Parallel()
+	s := newStage(newShell(t), false).publish(gitOperator)
+	elsewhere := s.cluster.newNamespace(t)
+	s.must("install rival " + s.original + " -n " + elsewhere)
+	s.must("install app "+s.original, s.takeOwnership()...)
+
+	protected := s.wantExit(0, "crdsplit", "cluster", "protect", "app", "--no-lock", "--yes")
+	if !strings.Contains(protected.stderr, elsewhere+"/rival has some of the same CRDs") {
+		t.Errorf("protect does not name the other release:\n%s", protected.stderr)
+	}
+	status := []string{"cluster", "status", "--check", "-n", s.namespace}
+	report := s.wantExit(3, "crdsplit", status...).stdout
+	if !strings.Contains(report, "uninstall of rival") || !strings.HasSuffix(report, "protect --all\n") {
+		t.Errorf("the report misses the other release, or its next step would:\n%s", report)
+	}
+	s.run("crdsplit", "cluster", "protect", "rival", "-n", elsewhere, "--no-lock", "--yes")
+	s.run("crdsplit", status...)
+}
+
+// TestProtectTypedList has a CRD that takes its kind from the list around it.
+func TestProtectTypedList(t *testing.T) {
+	t.Parallel()
+	eachHelm(t, func(_ *testing.T, sh *shell) {
+		st := newStage(sh, false)
+		st.write("app/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n")
+		st.write("app/templates/list.yaml", strings.ReplaceAll(typedList, "DOMAIN", st.domain))
+		st.must("install app ./app")
+		(&subject{stage: st}).witness()
+		st.wantExit(3, "crdsplit", "cluster", "status", "--check", "-n", st.namespace)
+		st.protect("--no-lock")
+		st.must("uninstall app")
+		st.wantNothingLost()
+	})
+}
+
+const typedList = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinitionList
+items:
+  - metadata: {name: things.list.DOMAIN}
+    spec:
+      group: list.DOMAIN
+      scope: Namespaced
+      names: {kind: Thing, plural: things}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+`
 
 // TestStatusFindsACRDThatIsBehind upgrades a chart whose CRDs are in crds/, which leaves them as they were.
 func TestStatusFindsACRDThatIsBehind(t *testing.T) {

@@ -32,6 +32,11 @@ func TestGuard(t *testing.T) {
 				) {
 					t.Errorf("the message names no CRD:\n%s", message)
 				}
+				for _, want := range []string{"crdsplit cluster migrate", "docs/migrating.md", "docs/upgrading.md"} {
+					if !strings.Contains(message, want) {
+						t.Errorf("the message does not name %s:\n%s", want, message)
+					}
+				}
 				s.refused("--take-ownership", "upgrade app --reuse-values "+s.parent, "--set="+off)
 				s.refused("--take-ownership", "upgrade app "+s.parent, s.set(off, s.ownSwitch)...)
 				// Without a cluster there is nothing to look at, and nothing to lose.

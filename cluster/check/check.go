@@ -13,7 +13,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/crdsplit/crdsplit/cluster/internal/objects"
 	"github.com/crdsplit/crdsplit/cluster/release"
 	"github.com/crdsplit/crdsplit/internal/apiserver"
+	"github.com/crdsplit/crdsplit/internal/keep"
 	"github.com/crdsplit/crdsplit/packager/compat"
 )
 
@@ -167,8 +167,8 @@ func (c checker) leftOut(ctx context.Context, name string, templated bool) (Outc
 	if err != nil || live == nil {
 		return outcome, err
 	}
-	// An upgrade reads the keep policy from the live object.
-	if !templated || strings.EqualFold(strings.TrimSpace(live.Annotations[release.KeepAnnotation]), "keep") {
+	// An upgrade reads the keep policy from the live object, and takes no other spelling of it.
+	if !templated || live.Annotations[keep.PolicyAnnotation] == keep.Policy {
 		outcome.Notes = []string{"The chart no longer has this CRD. It stays in the cluster, as it is."}
 		return outcome, nil
 	}

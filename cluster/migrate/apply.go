@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,7 +30,11 @@ func (p *Plan) Apply(ctx context.Context) error {
 		if !move.Writes() {
 			continue
 		}
-		if err := p.move(ctx, move); err != nil {
+		err := p.move(ctx, move)
+		if errors.Is(err, release.ErrChanged) {
+			return fmt.Errorf("%s: %w; run this again", move.release, err)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w; its CRDs are protected, and another run goes on from here", move.release, err)
 		}
 	}
@@ -43,6 +48,10 @@ func (p *Plan) log(format string, args ...any) {
 }
 
 func (p *Plan) move(ctx context.Context, move *Move) error {
+	// The plan holds the release's version and values, so it would undo an upgrade that came after it.
+	if err := move.release.RequireUnchanged(ctx, p.client); err != nil {
+		return err
+	}
 	for _, unfinished := range slices.Backward(move.Unfinished) {
 		if err := unfinished.release.Discard(ctx, p.client, unfinished.revision); err != nil {
 			return err
@@ -61,6 +70,10 @@ func (p *Plan) move(ctx context.Context, move *Move) error {
 		}
 	}
 	if move.Switch {
+		// The adoption may have taken a while.
+		if err := move.release.RequireUnchanged(ctx, p.client); err != nil {
+			return err
+		}
 		p.log("%s: switching to the mirror's chart, with its CRDs off", move.release)
 		if err := p.helm.upgrade(ctx, *move.switchOff); err != nil {
 			return err

@@ -3,8 +3,10 @@ package protect
 import (
 	"context"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/yaml"
 
@@ -57,6 +60,49 @@ func lockParts() []lockPart {
 	return parts
 }
 
+// narrowingFields are the paths, under spec, at which an addition can exempt CRDs from the lock.
+var narrowingFields = [][]string{
+	{"matchConditions"},
+	{"matchResources"},
+	{"paramKind"},
+	{"paramRef"},
+	{"matchConstraints", "objectSelector"},
+	{"matchConstraints", "resourceRules"},
+	{"matchConstraints", "excludeResourceRules"},
+}
+
+// isWhole reports whether the cluster's copy of a part still does its job. Elsewhere than in
+// narrowingFields it may have more than ours, because the API server adds defaults.
+func (p lockPart) isWhole(live *unstructured.Unstructured) bool {
+	for _, field := range narrowingFields {
+		path := append([]string{"spec"}, field...)
+		want, _, _ := unstructured.NestedFieldNoCopy(p.object.Object, path...)
+		got, _, _ := unstructured.NestedFieldNoCopy(live.Object, path...)
+		if !reflect.DeepEqual(want, got) {
+			return false
+		}
+	}
+	return equality.Semantic.DeepDerivative(p.object.Object["spec"], live.Object["spec"])
+}
+
+// install creates or mends a part.
+func (p lockPart) install(ctx context.Context, client *cluster.Client) error {
+	objects := client.Dynamic.Resource(p.resource)
+	options := metav1.ApplyOptions{FieldManager: cluster.FieldManager, Force: true}
+	live, err := objects.Apply(ctx, PolicyName, p.object, options)
+	if err != nil || p.isWhole(live) {
+		return err
+	}
+	// An apply leaves what another manager has added.
+	patch, err := json.Marshal([]map[string]any{{"op": "replace", "path": "/spec", "value": p.object.Object["spec"]}})
+	if err != nil {
+		return err
+	}
+	patchOptions := metav1.PatchOptions{FieldManager: cluster.FieldManager}
+	_, err = objects.Patch(ctx, PolicyName, types.JSONPatchType, patch, patchOptions)
+	return err
+}
+
 // LockState says how much of the lock is in a cluster.
 type LockState int
 
@@ -81,7 +127,7 @@ func ReadLock(ctx context.Context, client *cluster.Client) (LockState, error) {
 			return LockAbsent, cluster.Explain("reading the admission policy "+PolicyName, err)
 		}
 		present++
-		if equality.Semantic.DeepDerivative(part.object.Object["spec"], live.Object["spec"]) {
+		if part.isWhole(live) {
 			whole++
 		}
 	}
@@ -120,9 +166,8 @@ func lockRights(verbs ...string) []cluster.Right {
 }
 
 func installLock(ctx context.Context, client *cluster.Client) error {
-	options := metav1.ApplyOptions{FieldManager: cluster.FieldManager, Force: true}
 	for _, part := range lockParts() {
-		if _, err := client.Dynamic.Resource(part.resource).Apply(ctx, PolicyName, part.object, options); err != nil {
+		if err := part.install(ctx, client); err != nil {
 			return cluster.Explain("installing the admission policy "+PolicyName, err)
 		}
 	}

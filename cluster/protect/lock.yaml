@@ -15,6 +15,7 @@ spec:
         apiVersions: ["*"]
         resources: [customresourcedefinitions]
         operations: [DELETE]
+        scope: "*"
   validations:
     - expression: "false"
       reason: Forbidden

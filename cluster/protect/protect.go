@@ -34,6 +34,8 @@ type Plan struct {
 	Lock bool `json:"lock"`
 	// InstallPolicy is set if the lock's admission policy is not in the cluster yet.
 	InstallPolicy bool `json:"installPolicy"`
+	// Rivals names, as NAMESPACE/NAME, the other releases that only the lock keeps from deleting one of CRDs.
+	Rivals []string `json:"rivals,omitempty"`
 
 	client   *cluster.Client
 	markings map[string]marking
@@ -78,6 +80,11 @@ func NewPlan(
 			plan.Mark = append(plan.Mark, name)
 		}
 	}
+	for _, other := range inventory.Releases {
+		if !slices.Contains(releases, other) && plan.isEndangeredBy(other) {
+			plan.Rivals = append(plan.Rivals, other.String())
+		}
+	}
 	if lock && len(plan.CRDs) > 0 {
 		state, err := ReadLock(ctx, client)
 		if err != nil {
@@ -86,6 +93,14 @@ func NewPlan(
 		plan.InstallPolicy = state != LockInstalled
 	}
 	return plan, plan.requireWritable(ctx)
+}
+
+// isEndangeredBy reports whether uninstalling a revision of a release would delete one of the plan's CRDs.
+func (p *Plan) isEndangeredBy(r *release.Release) bool {
+	deletes := func(crd release.CRD) bool { return crd.Deletable() && slices.Contains(p.CRDs, crd.Name) }
+	return slices.ContainsFunc(r.Revisions, func(revision *release.Revision) bool {
+		return slices.ContainsFunc(revision.CRDs, deletes)
+	})
 }
 
 // requireWritable checks that the cluster would let the user carry out the plan.
@@ -162,7 +177,23 @@ func (p *Plan) Apply(ctx context.Context) error {
 	}
 
 	if p.Lock && len(p.CRDs) > 0 {
-		return awaitLock(ctx, p.client, p.CRDs[0])
+		if err := awaitLock(ctx, p.client, p.CRDs[0]); err != nil {
+			return err
+		}
+	}
+	return p.requireUnchanged(ctx)
+}
+
+// requireUnchanged fails if Helm has stored a revision that the plan does not cover, as it may while the
+// user reads the plan.
+func (p *Plan) requireUnchanged(ctx context.Context) error {
+	for _, part := range p.Releases {
+		if part.Tool != release.Helm {
+			continue
+		}
+		if err := part.release.RequireUnchanged(ctx, p.client); err != nil {
+			return fmt.Errorf("%s: %w; run this again", part.release, err)
+		}
 	}
 	return nil
 }

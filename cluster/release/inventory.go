@@ -42,7 +42,7 @@ func Survey(ctx context.Context, client *cluster.Client, name string) (*Inventor
 	if name != "" {
 		focus = client.Namespace
 	}
-	inventory, err := readInventory(ctx, client, focus)
+	inventory, err := readInventory(ctx, client, query{focus: focus}, focus)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -50,7 +50,22 @@ func Survey(ctx context.Context, client *cluster.Client, name string) (*Inventor
 	return inventory, selected, err
 }
 
-func readInventory(ctx context.Context, client *cluster.Client, focus string) (*Inventory, error) {
+// SurveyInFull is [Survey] without a name, but it reads every revision of the other namespaces' releases too.
+func SurveyInFull(ctx context.Context, client *cluster.Client) (*Inventory, []*Release, error) {
+	inventory, err := readInventory(ctx, client, query{}, client.Scope)
+	if err != nil {
+		return nil, nil, err
+	}
+	selected, err := inventory.selectReleases(client, "")
+	return inventory, selected, err
+}
+
+// IsPartial reports whether the user may read Helm's releases in one namespace only.
+func (inv *Inventory) IsPartial() bool { return inv.namespace != "" }
+
+// readInventory reads the revisions that a query asks for. If the user may not, it reads those of the
+// fallback namespace, if there is one.
+func readInventory(ctx context.Context, client *cluster.Client, q query, fallback string) (*Inventory, error) {
 	inventory := &Inventory{CRDs: map[string]*metav1.ObjectMeta{}}
 	crds, err := client.Metadata.Resource(cluster.CRDResource).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -62,10 +77,10 @@ func readInventory(ctx context.Context, client *cluster.Client, focus string) (*
 		}
 	}
 
-	inventory.Releases, err = readStored(ctx, client, query{focus: focus})
-	if errors.Is(err, cluster.ErrDenied) && focus != "" {
-		inventory.namespace = focus
-		inventory.Releases, err = readStored(ctx, client, query{namespace: focus})
+	inventory.Releases, err = readStored(ctx, client, q)
+	if errors.Is(err, cluster.ErrDenied) && fallback != "" {
+		inventory.namespace = fallback
+		inventory.Releases, err = readStored(ctx, client, query{namespace: fallback})
 	}
 	if err != nil {
 		return nil, err

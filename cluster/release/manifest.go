@@ -3,6 +3,7 @@ package release
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -13,9 +14,6 @@ import (
 
 	"github.com/crdsplit/crdsplit/internal/keep"
 )
-
-// KeepAnnotation is the annotation of the keep policy.
-const KeepAnnotation = keep.PolicyAnnotation
 
 const crdKind = "CustomResourceDefinition"
 
@@ -81,13 +79,36 @@ func flatten(data []byte) (head, []Object, error) {
 	}
 	var objects []Object
 	for _, item := range items {
-		_, inner, err := flatten(item)
+		typed, err := withTypeOf(top, item)
+		if err != nil {
+			return top, nil, err
+		}
+		_, inner, err := flatten(typed)
 		if err != nil {
 			return top, nil, err
 		}
 		objects = append(objects, inner...)
 	}
 	return top, objects, nil
+}
+
+// withTypeOf gives an item that names no type that of its list, as Helm does. The API server writes a
+// CustomResourceDefinitionList with such items.
+func withTypeOf(list head, item []byte) ([]byte, error) {
+	var object fields
+	if err := json.Unmarshal(item, &object); err != nil {
+		return nil, err
+	}
+	if object == nil || object["kind"] != nil || object["apiVersion"] != nil {
+		return item, nil
+	}
+	kind, kindErr := json.Marshal(strings.TrimSuffix(list.Kind, "List"))
+	version, versionErr := json.Marshal(list.APIVersion)
+	if err := errors.Join(kindErr, versionErr); err != nil {
+		return nil, err
+	}
+	object["kind"], object["apiVersion"] = kind, version
+	return json.Marshal(object)
 }
 
 // ObjectsIn returns the objects of a manifest that are not CRDs.

@@ -39,6 +39,10 @@ items:
     kind: CustomResourceDefinition
     metadata: {name: a.example.com, annotations: {helm.sh/resource-policy: keep}}
     spec: {maximum: 9007199254740993}`,
+	"list that gives its items their type": `apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinitionList
+items:
+  - {metadata: {name: a.example.com}, spec: {maximum: 9007199254740993}}`,
 }
 
 // rewritten stores a record as Helm does, edits it, and reads it back.

@@ -29,6 +29,9 @@ var (
 	ErrDriver   = errors.New("cannot read Helm's storage")
 )
 
+// ErrChanged means that Helm has worked on a release since it was read, so a plan for it no longer holds.
+var ErrChanged = errors.New("the release has changed since the plan")
+
 // Driver is a kind of object in which Helm stores revisions, spelt as in HELM_DRIVER.
 type Driver string
 
@@ -116,22 +119,23 @@ func readStored(ctx context.Context, client *cluster.Client, q query) ([]*Releas
 
 // choose returns those of Helm's Secrets or ConfigMaps that the query needs.
 func (q query) choose(objects []metav1.PartialObjectMetadata) []metav1.PartialObjectMetadata {
-	number := func(object *metav1.PartialObjectMetadata) int {
-		n, _ := strconv.Atoi(object.Labels["version"]) // Helm always sets it.
-		return n
-	}
 	latest := map[types.NamespacedName]int{}
 	for _, object := range objects {
-		latest[releaseOf(&object)] = max(latest[releaseOf(&object)], number(&object))
+		latest[releaseOf(&object)] = max(latest[releaseOf(&object)], numberOf(&object))
 	}
 	return slices.DeleteFunc(objects, func(object metav1.PartialObjectMetadata) bool {
-		isNeeded := q.focus == "" || q.focus == object.Namespace || number(&object) == latest[releaseOf(&object)]
+		isNeeded := q.focus == "" || q.focus == object.Namespace || numberOf(&object) == latest[releaseOf(&object)]
 		return !isNeeded || !strings.HasPrefix(object.Name, "sh.helm.release.")
 	})
 }
 
 func releaseOf(object *metav1.PartialObjectMetadata) types.NamespacedName {
 	return types.NamespacedName{Namespace: object.Namespace, Name: object.Labels["name"]}
+}
+
+func numberOf(object *metav1.PartialObjectMetadata) int {
+	number, _ := strconv.Atoi(object.Labels["version"]) // Helm always sets it.
+	return number
 }
 
 func compareNames(a, b *Release) int {
@@ -211,6 +215,25 @@ func (r *Release) Record(ctx context.Context, client *cluster.Client, revision *
 		return nil, err
 	}
 	return stored.record()
+}
+
+// RequireUnchanged returns [ErrChanged] unless the latest revision of a Helm release
+// is still the latest, and is as crdsplit last read or wrote it.
+func (r *Release) RequireUnchanged(ctx context.Context, client *cluster.Client) error {
+	options := metav1.ListOptions{LabelSelector: labels.Set{"owner": "helm", "name": r.Name}.String()}
+	list, err := client.Metadata.Resource(r.Driver.Resource()).Namespace(r.Namespace).List(ctx, options)
+	if err != nil {
+		return cluster.Explain("listing the revisions of "+r.String(), err)
+	}
+	latest := r.Latest()
+	isLatest := func(object metav1.PartialObjectMetadata) bool {
+		return object.Name == latest.object && object.ResourceVersion == latest.resourceVersion
+	}
+	isNewer := func(object metav1.PartialObjectMetadata) bool { return numberOf(&object) > latest.Number }
+	if !slices.ContainsFunc(list.Items, isLatest) || slices.ContainsFunc(list.Items, isNewer) {
+		return ErrChanged
+	}
+	return nil
 }
 
 // Discard deletes the stored record of a revision, and nothing that it deployed. It fails if the record

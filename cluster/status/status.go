@@ -75,11 +75,12 @@ func (r *Report) Exposed() []*Entry {
 
 // Read returns the report of a cluster.
 func Read(ctx context.Context, client *cluster.Client, opts Options) (*Report, error) {
-	inventory, releases, err := release.Survey(ctx, client, "")
+	inventory, releases, err := release.SurveyInFull(ctx, client)
 	if err != nil {
 		return nil, err
 	}
 	report := &Report{Context: client.Context, CRDs: []*Entry{}, Warnings: []string{}}
+	report.noteUnread(inventory)
 	lock, err := protect.ReadLock(ctx, client)
 	if errors.Is(err, cluster.ErrDenied) {
 		report.Warnings = append(report.Warnings, "you may not read admission policies, so no CRD counts as locked")
@@ -138,6 +139,12 @@ func newEntry(crd *cluster.CRD, inventory *release.Inventory, releases []*releas
 		}
 		entry.Releases = append(entry.Releases, r.String())
 		entry.Movable = entry.Movable || isMovable(r) && !isAdopted(entry.Owner)
+	}
+	// A CRD belongs to the whole cluster, so a release outside the scope can delete it just as well.
+	for _, r := range inventory.Releases {
+		if !slices.Contains(r.CRDs, crd.Name) {
+			continue
+		}
 		if by := threat(r, crd.Name, entry.Protection); by != "" {
 			entry.Exposures = append(entry.Exposures, Exposure{r.Namespace, r.Name, by})
 		}
@@ -165,7 +172,8 @@ func threat(r *release.Release, name string, marks protect.Marks) string {
 			return crd.Name == name && crd.Deletable()
 		})
 	}
-	lacks := func(revision *release.Revision) bool { return !revision.Templates(name) }
+	has := func(revision *release.Revision) bool { return revision.Templates(name) }
+	lacks := func(revision *release.Revision) bool { return !has(revision) }
 	latest := r.Latest()
 	switch {
 	case marks.Lock:
@@ -174,8 +182,8 @@ func threat(r *release.Release, name string, marks protect.Marks) string {
 		return "uninstall" // That reads the stored manifest, whatever the live CRD says.
 	case slices.ContainsFunc(r.Revisions, isDeletable):
 		return "rollback" // That strips the keep policy, and the next uninstall deletes the CRD.
-	case latest != nil && !marks.Keep && !lacks(latest) && slices.ContainsFunc(r.Revisions, lacks):
-		return "rollback" // That reads the live CRD.
+	case !marks.Keep && slices.ContainsFunc(r.Revisions, has) && slices.ContainsFunc(r.Revisions, lacks):
+		return "rollback" // One from a revision with the CRD to one without reads the live CRD.
 	case r.Tool == release.ArgoCD && !marks.NoPrune:
 		return "prune"
 	}
@@ -216,5 +224,17 @@ func (r *Report) noteUncounted() {
 	if len(names) > 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf(
 			"the objects of %s could not be listed, for want of a right or a conversion webhook", cluster.Some(names)))
+	}
+}
+
+// noteUnread warns of the releases outside the scope that may endanger a CRD unseen.
+func (r *Report) noteUnread(inventory *release.Inventory) {
+	if inventory.IsPartial() {
+		r.Warnings = append(r.Warnings, "you may not read the releases of other namespaces, so those were not checked")
+	}
+	for _, other := range inventory.Releases {
+		if other.Unreadable != nil {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s was not checked: %v", other, other.Unreadable))
+		}
 	}
 }

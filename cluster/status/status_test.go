@@ -11,6 +11,7 @@ func TestThreat(t *testing.T) {
 	type history = []*release.Revision
 	var (
 		without  = &release.Revision{}
+		failed   = &release.Revision{Status: release.Failed}
 		bare     = &release.Revision{CRDs: []release.CRD{{Name: "a", Place: release.InManifest}}}
 		kept     = &release.Revision{CRDs: []release.CRD{{Name: "a", Place: release.InManifest, Kept: true}}}
 		inFolder = &release.Revision{CRDs: []release.CRD{{Name: "a", Place: release.InFolder}}}
@@ -26,6 +27,7 @@ func TestThreat(t *testing.T) {
 		"a rollback brings the CRD back":          {history{bare, without}, keep, "rollback"},
 		"a rollback drops a CRD without policy":   {history{without, kept}, protect.Marks{}, "rollback"},
 		"a rollback leaves a CRD with the policy": {history{without, kept}, keep, ""},
+		"a failed upgrade hides no rollback":      {history{kept, failed}, protect.Marks{}, "rollback"},
 		"Helm never deletes from crds/":           {history{without, inFolder}, protect.Marks{}, ""},
 		"the lock stops everything":               {history{bare}, protect.Marks{Lock: true}, ""},
 	} {

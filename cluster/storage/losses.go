@@ -67,13 +67,12 @@ func (p *Plan) eachLoss(ctx context.Context, m *Migration, found func(loss) erro
 		old := p.collection(m, version)
 		served := apiserver.Serves(&m.crd.Spec, version)
 		var err error
-		webhook := apiserver.HasWebhook(&m.crd.Spec)
 		switch {
-		case served && webhook:
+		case served && apiserver.HasWebhook(&m.crd.Spec):
 			err = lossesByWebhook(ctx, old, found)
 		case served:
 			err = lossesByPruning(ctx, old, m.To, found)
-		case !webhook && hasFieldsBeyond(m.crd, version, m.To):
+		case hasFieldsBeyond(m.crd, version, m.To):
 			err = unserved(m, version, "the fields that "+m.To+" lacks cannot be read")
 		}
 		if err != nil {

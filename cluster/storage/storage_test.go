@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/crdsplit/crdsplit/cluster/internal/objects"
+	"github.com/crdsplit/crdsplit/internal/apiserver"
 )
 
 func TestMissingPaths(t *testing.T) {
@@ -24,6 +25,32 @@ func TestMissingPaths(t *testing.T) {
 	want := []string{"spec.off", "spec.ports[0].b", "spec.ports[1]"}
 	if got := missingPaths("", before, after); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+// Nothing shows what a webhook makes of an object that cannot be read in the version that it lies in.
+func TestAnUnservedVersionBehindAWebhookStopsThePlan(t *testing.T) {
+	crd, err := apiserver.Decode([]byte(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  conversion:
+    strategy: Webhook
+    webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: web, name: convert}}}
+  versions:
+    - {name: v1, served: false, schema: {openAPIV3Schema: {type: object, properties: {colour: {type: string}}}}}
+    - {name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	migration := &Migration{Name: crd.Name, From: []string{"v1"}, To: "v2", crd: crd}
+	if err := new(Plan).eachLoss(t.Context(), migration, nil); !errors.Is(err, ErrUnserved) {
+		t.Errorf("got %v, want %v", err, ErrUnserved)
 	}
 }
 

@@ -74,7 +74,7 @@ on standard output.`,
 			if err != nil {
 				return err
 			}
-			app.noteUnlockedFlux(plan.Protection)
+			app.noteLockOnly(plan.Protection)
 			return app.carryOut(ctx, client, consent, plan, func(w io.Writer, changed bool) {
 				app.summarizeMigration(w, client, plan, changed)
 			})

@@ -131,7 +131,7 @@ func (a *app) protect(ctx context.Context, client *cluster.Client, name string, 
 	if err != nil {
 		return err
 	}
-	a.noteUnlockedFlux(plan)
+	a.noteLockOnly(plan)
 	return a.carryOut(ctx, client, consent, plan, func(w io.Writer, changed bool) {
 		crds := count(len(plan.CRDs), "CRD") + " in " + client.String()
 		switch {
@@ -147,8 +147,12 @@ func (a *app) protect(ctx context.Context, client *cluster.Client, name string, 
 	})
 }
 
-// noteUnlockedFlux names the releases for which only the lock could stop an uninstall.
-func (a *app) noteUnlockedFlux(plan *protect.Plan) {
+// noteLockOnly names the releases for which only the lock could stop an uninstall.
+func (a *app) noteLockOnly(plan *protect.Plan) {
+	for _, rival := range plan.Rivals {
+		a.notice("Warning: %s has some of the same CRDs, and without the lock it could still delete them. "+
+			"Protect that release too.", rival)
+	}
 	for _, part := range plan.Releases {
 		if part.NeedsLock && !plan.Lock {
 			a.notice("Warning: without the lock, Flux still deletes the CRDs of %s/%s if it uninstalls that release.",

@@ -106,6 +106,9 @@ func nextStep(report *status.Report, cmd *cobra.Command, mirror string) (reason,
 	switch {
 	case len(exposed) > 0:
 		reason = count(len(exposed), "CRD") + " could be deleted with all objects"
+		if isExposedFromOutside(exposed) {
+			return reason, line([]string{"protect", "--all"})
+		}
 		return reason, line([]string{"protect", "--all"}, "namespace")
 	case len(movable) > 0:
 		reason = "no companion owns " + count(len(movable), "CRD") + " yet"
@@ -125,6 +128,18 @@ func nextStep(report *status.Report, cmd *cobra.Command, mirror string) (reason,
 		return count(len(mixed), "CRD") + " may still have objects in an old version", line(arguments)
 	}
 	return "no uninstall or rollback could delete a CRD, and there is nothing to do", ""
+}
+
+// isExposedFromOutside reports whether a release that the report does not cover could delete one of its CRDs.
+func isExposedFromOutside(entries []*status.Entry) bool {
+	for _, entry := range entries {
+		for _, exposure := range entry.Exposures {
+			if !slices.Contains(entry.Releases, exposure.Namespace+"/"+exposure.Release) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (r statusResult) writeText(w io.Writer, client *cluster.Client) {
