@@ -95,7 +95,7 @@ func startArgoCD(t *testing.T) *shell {
 		"--metrics-port="+portOf(t, metrics), "--commit-server="+freeAddress(t),
 		"--repo-server="+repoServer, "--repo-server-plaintext", "--redis="+redis, "--namespace=argocd",
 		// A change to a CRD wakes no Application, so only the next comparison notices it.
-		"--app-resync=10", "--app-resync-jitter=0",
+		"--app-resync=20", "--app-resync-jitter=0",
 		"--self-heal-timeout-seconds=2", "--logformat=text", "--loglevel=warn")
 	return sh
 }
