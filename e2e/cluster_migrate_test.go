@@ -77,7 +77,7 @@ func migrateAll(st *stage, deployments []deployment) {
 	for release, namespace := range namespaces {
 		values[release] = st.releaseValues(release, namespace)
 	}
-	st.wantExit(3, "crdsplit", "cluster", "status", "--check")
+	st.wantExit(3, "cluster", "status", "--check")
 
 	// This Helm notes its command lines, which must hold no value.
 	log := st.path("helm.log")
@@ -229,7 +229,7 @@ func TestMigrateRefusals(t *testing.T) {
 	impostor := s.publishFolder(gitOperator, "git-operator")
 	s.wantRefusal("would delete Deployment", impostor.migrate()...)
 
-	s.wantExit(2, "crdsplit", s.migrate("--yes=false")...)
+	s.wantExit(2, s.migrate("--yes=false")...)
 	plan := s.run("crdsplit", s.migrate("--dry-run")...)
 	for _, want := range []string{"context admin", "app-crds adopt", "repositories.source." + s.domain} {
 		if !strings.Contains(plan, want) {
@@ -291,7 +291,7 @@ func TestMigrateChecksAChangedSpec(t *testing.T) {
 		zone := []string{"patch", "zones.dns." + s.domain, "witness", "--type=merge", "--patch"}
 		s.run("kubectl", append(zone, `{"spec": {"`+addedField+`": true}}`)...)
 
-		refusal := s.wantExit(3, "crdsplit", s.migrate()...)
+		refusal := s.wantExit(3, s.migrate()...)
 		if !strings.Contains(refusal.stdout, addedField) || !strings.Contains(refusal.stdout, "witness") {
 			t.Errorf("the plan names neither the field nor the object:\n%s", refusal.stdout)
 		}

@@ -68,7 +68,7 @@ func TestLock(t *testing.T) {
 	git.witness()
 	zones, alerts := st.liveCRD("zones").Name, st.liveCRD("alerts").Name
 
-	report := st.wantExit(3, "crdsplit", "cluster", "status", "--check").stdout
+	report := st.wantExit(3, "cluster", "status", "--check").stdout
 	wantRow(t, report, alerts, "Helm "+st.namespace+"/app none 1 v1 uninstall of app")
 	wantRow(t, report, zones, "nobody none 1 v1 -")
 	lines := strings.Split(strings.TrimSpace(report), "\n")
@@ -113,12 +113,12 @@ func TestRivalInAnotherNamespace(t *testing.T) {
 	s.must("install rival " + s.original + " -n " + elsewhere)
 	s.must("install app "+s.original, s.takeOwnership()...)
 
-	protected := s.wantExit(0, "crdsplit", "cluster", "protect", "app", "--no-lock", "--yes")
+	protected := s.wantExit(0, "cluster", "protect", "app", "--no-lock", "--yes")
 	if !strings.Contains(protected.stderr, elsewhere+"/rival has some of the same CRDs") {
 		t.Errorf("protect does not name the other release:\n%s", protected.stderr)
 	}
 	status := []string{"cluster", "status", "--check", "-n", s.namespace}
-	report := s.wantExit(3, "crdsplit", status...).stdout
+	report := s.wantExit(3, status...).stdout
 	if !strings.Contains(report, "uninstall of rival") || !strings.HasSuffix(report, "protect --all\n") {
 		t.Errorf("the report misses the other release, or its next step would:\n%s", report)
 	}
@@ -135,7 +135,7 @@ func TestProtectTypedList(t *testing.T) {
 		st.write("app/templates/list.yaml", strings.ReplaceAll(typedList, "DOMAIN", st.domain))
 		st.must("install app ./app")
 		(&subject{stage: st}).witness()
-		st.wantExit(3, "crdsplit", "cluster", "status", "--check", "-n", st.namespace)
+		st.wantExit(3, "cluster", "status", "--check", "-n", st.namespace)
 		st.protect("--no-lock")
 		st.must("uninstall app")
 		st.wantNothingLost()

@@ -135,10 +135,10 @@ func (sh *shell) run(program string, args ...string) string {
 	return r.stdout
 }
 
-// wantExit runs a program that must end with an exit code.
-func (sh *shell) wantExit(code int, program string, args ...string) result {
+// wantExit runs crdsplit, which must end with an exit code.
+func (sh *shell) wantExit(code int, args ...string) result {
 	sh.t.Helper()
-	r := sh.try(program, args...)
+	r := sh.try("crdsplit", args...)
 	if r.code != code {
 		sh.t.Fatalf("exit code %d, want %d:\n%s%s", r.code, code, r.stdout, r.stderr)
 	}

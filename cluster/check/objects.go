@@ -93,7 +93,7 @@ func (u upgrade) readings() []reading {
 		converted := name != first && apiserver.HasWebhook(&u.next.Spec)
 		storedApart := !holdsObjects && wasServed && slices.Contains(u.live.Status.StoredVersions, name)
 		switch {
-		case converted && !(wasServed && u.breaks(name)):
+		case converted && (!wasServed || !u.breaks(name)):
 			// The version is as it was, or only the next webhook knows what objects look like in it.
 		case converted, storedApart:
 			readings = append(readings, reading{version: name, judges: []judge{{version: name, baseline: name}}})
