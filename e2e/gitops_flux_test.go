@@ -112,9 +112,9 @@ func (f fluxTeam) untilReady(m manifest, version string) fluxObject {
 	return f.until(m, "is ready at "+version, func(o fluxObject) bool { return o.is("Ready") && o.runs(version) })
 }
 
-func (f fluxTeam) untilItSays(m manifest, text string) fluxObject {
+func (f fluxTeam) untilItSays(m manifest, text string) {
 	f.t.Helper()
-	return f.until(m, "says "+text, func(o fluxObject) bool { return o.says(text) })
+	f.until(m, "says "+text, func(o fluxObject) bool { return o.says(text) })
 }
 
 // reconcile has Flux look at an object once more, as `flux reconcile` does.
