@@ -247,7 +247,7 @@ func (inv *Inventory) attributeCRDs() {
 		}
 	}
 	for name, crd := range inv.CRDs {
-		if release := inv.installedWith(crd); release != nil && !claimed[name] {
+		if release := inv.installedWith(name, crd); release != nil && !claimed[name] {
 			release.CRDs = append(release.CRDs, name)
 		}
 	}
@@ -284,20 +284,27 @@ func (r *Release) isNamedBy(crd *metav1.ObjectMeta) bool {
 //
 // Helm records nothing about such a CRD. But it creates them right before it stores the first revision,
 // so the release is the first one that was installed after the CRD was created, if that has subcharts.
-func (inv *Inventory) installedWith(crd *metav1.ObjectMeta) *Release {
+// A split chart shows which API groups it delivered, and so wins over a release installed beside it.
+func (inv *Inventory) installedWith(name string, crd *metav1.ObjectMeta) *Release {
 	isHelm := func(entry metav1.ManagedFieldsEntry) bool { return strings.Contains(entry.Manager, "helm") }
 	if HelmOwner(crd).Name != "" || !slices.ContainsFunc(crd.ManagedFields, isHelm) {
 		return nil
 	}
+	// Helm waits up to a minute for the CRDs, and then renders the chart.
+	const longest = 2 * time.Minute
+	_, group, _ := strings.Cut(name, ".")
 	var first *Release
-	shortest := 2 * time.Minute // Helm waits up to a minute for the CRDs, and then renders the chart.
+	shortest := longest
 	for _, release := range inv.Releases {
 		if len(release.Revisions) == 0 {
 			continue
 		}
 		oldest := release.Revisions[0]
 		delay := oldest.installed.Sub(crd.CreationTimestamp.Time)
+		carriesGroup := slices.Contains(oldest.carriedGroups, strings.ReplaceAll(group, ".", "-"))
 		switch {
+		case delay >= 0 && delay <= longest && carriesGroup:
+			return release
 		case delay < 0 || delay > shortest:
 			continue
 		case len(oldest.Chart.Dependencies) > 0:

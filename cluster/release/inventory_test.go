@@ -24,6 +24,8 @@ func TestOwnersAndAttribution(t *testing.T) {
 	}
 	umbrella := ChartMetadata{Dependencies: []Dependency{{Name: "sub"}}}
 	companion := ChartMetadata{Annotations: map[string]string{"crdsplit/companion-of": "foo"}}
+	split := installed("split", 25, umbrella)
+	split.Revisions[0].carriedGroups = carriedGroups([]byte(`{"a-crds":{"groups":{"once_one-io":{"global":{}}}}}`))
 	inventory := &Inventory{
 		CRDs: map[string]*metav1.ObjectMeta{
 			"adopted":        crd(0, "helm", "app-crds"),
@@ -32,16 +34,18 @@ func TestOwnersAndAttribution(t *testing.T) {
 			"before-another": crd(5, "helm", ""),
 			"of-subchart":    crd(18, "helm", ""),
 			"by-hand":        crd(18, "kubectl", ""),
+			"things.one.io":  crd(18, "helm", ""),
 		},
 		Releases: []*Release{
 			installed("app", 10, ChartMetadata{Name: "foo"}, CRD{Name: "absent", Place: InFolder}),
 			installed("app-crds", 500, companion, CRD{Name: "adopted", Place: InManifest}),
 			installed("platform", 20, umbrella),
+			split,
 		},
 	}
 	inventory.attributeCRDs()
 
-	for i, want := range []string{"[adopted dropped]", "[adopted]", "[of-subchart]"} {
+	for i, want := range []string{"[adopted dropped]", "[adopted]", "[of-subchart]", "[things.one.io]"} {
 		if release := inventory.Releases[i]; fmt.Sprint(release.CRDs) != want {
 			t.Errorf("%s brought %v, want %s", release, release.CRDs, want)
 		}

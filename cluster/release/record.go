@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,9 @@ type Record struct {
 	} `json:"info"`
 	Chart struct {
 		Metadata ChartMetadata `json:"metadata"`
-		Files    []struct {
+		// Values are the chart's defaults, to which Helm adds a key for each enabled subchart.
+		Values json.RawMessage `json:"values"`
+		Files  []struct {
 			Name string `json:"name"`
 			Data []byte `json:"data"`
 		} `json:"files"`
@@ -108,6 +111,7 @@ func (s storedObject) revision(parser *crdParser) (*Revision, error) {
 
 		object:          s.GetName(),
 		resourceVersion: s.GetResourceVersion(),
+		carriedGroups:   carriedGroups(record.Chart.Values),
 		fromFlux:        strings.Contains(record.Manifest, "\n    "+fluxNameLabel+": "),
 	}
 
@@ -119,6 +123,18 @@ func (s storedObject) revision(parser *crdParser) (*Revision, error) {
 
 	revision.CRDs, err = parser.inRecord(record)
 	return revision, err
+}
+
+// carrierKey matches the key of a subchart that delivers one API group from the crds/ of a split chart.
+var carrierKey = regexp.MustCompile(`"(?:crds|once|alone)_([a-z0-9-]+)(?:_\d+)?":`)
+
+// carriedGroups returns the API groups, with dashes for dots, that a split chart had on in crds/.
+func carriedGroups(values []byte) []string {
+	var groups []string
+	for _, match := range carrierKey.FindAllSubmatch(values, -1) {
+		groups = append(groups, string(match[1]))
+	}
+	return groups
 }
 
 // inRecord returns the CRDs of a revision's manifest, hooks and crds/ folder.

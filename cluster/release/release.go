@@ -107,6 +107,8 @@ type Revision struct {
 	object, resourceVersion string
 	// installed is when the release's first revision was stored.
 	installed time.Time
+	// carriedGroups are the API groups, with dashes for dots, that a split chart delivered from crds/.
+	carriedGroups []string
 	// fromFlux is set if the manifest has the labels that Flux adds to what it renders.
 	fromFlux bool
 }
