@@ -82,7 +82,7 @@ type program struct {
 
 // compiledTexts holds templates by their content. The versions of a chart, and a chart and its
 // split, share nearly all of them.
-var compiledTexts = cache.New[cache.Key, *compiled](28 << 20)
+var compiledTexts = cache.New[cache.Key, *compiled](24 << 20)
 
 const labelPrefix = "crdsplit-text-"
 

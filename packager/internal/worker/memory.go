@@ -16,8 +16,7 @@ const memoryCheckInterval = 20 * time.Millisecond
 
 // watchMemory ends the process if it grows past its limit before ctx is done, and paces the collector.
 func watchMemory(ctx context.Context, l limits) {
-	// The collector must have its turn before the limit, or garbage alone would end the worker.
-	debug.SetMemoryLimit(l.Memory / 5 * 4)
+	debug.SetGCPercent(-1)
 	ticks := time.Tick(memoryCheckInterval)
 	pacedFor := int64(-1)
 	for {
@@ -28,7 +27,7 @@ func watchMemory(ctx context.Context, l limits) {
 		}
 		// Setting the pace stops every goroutine, so it is done only once after each collection.
 		if used.live != pacedFor {
-			debug.SetGCPercent(l.growth(used))
+			debug.SetMemoryLimit(l.collectAt(used))
 			pacedFor = used.live
 		}
 		select {
@@ -39,13 +38,15 @@ func watchMemory(ctx context.Context, l limits) {
 	}
 }
 
-// growth returns by how many percent the heap may grow before it is collected. Rendering makes much
-// garbage and keeps little, so Go's default would collect a small heap all the time, and let one that
-// is full of text double. A collection takes time for the objects with pointers, and next to none for text.
-func (l limits) growth(used usage) int {
-	const smallestHeap = 4 << 20 // Go paces a smaller heap as if it had this size.
-	garbage := max(l.Garbage, used.live/4, 2*min(used.withPointers, used.live))
-	return int(100 * garbage / max(used.live, smallestHeap))
+// collectAt returns the size of the process at which to collect. Rendering makes much garbage and keeps
+// little, so Go's default would collect a small heap all the time, and let one that is full of text double.
+func (l limits) collectAt(used usage) int64 {
+	const runtimeOwn = 16 << 20
+	// A collection takes time for the objects with pointers and next to none for text, so a heap of many
+	// such objects is collected less often.
+	garbage := max(l.Garbage, used.live/4, min(used.withPointers, used.live)*3/2)
+	// The collector must have its turn before the limit, or garbage alone would end the worker.
+	return min(runtimeOwn+used.live+garbage, l.Memory/5*4)
 }
 
 // usage is the memory of the process, in bytes.

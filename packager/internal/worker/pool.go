@@ -13,20 +13,20 @@ import (
 )
 
 const (
-	// defaultProcesses keeps the memory of a run the same on a machine with many cores.
-	defaultProcesses = 4
+	// defaultProcesses bounds the memory of a run on a machine with many cores.
+	defaultProcesses = 3
 	defaultMemory    = 2 << 30
 	// A task may take baseTime, and timePerMiB more for each MiB of its input, up to longestTime.
 	baseTime    = 30 * time.Second
 	timePerMiB  = 20 * time.Second
 	longestTime = 10 * time.Minute
 	// sharedGarbage is how much garbage a pool's workers may hold between them.
-	sharedGarbage = 80 << 20
+	sharedGarbage = 64 << 20
 )
 
 // Options set the limits of a Pool. The zero value is ready to use.
 type Options struct {
-	// Processes is the most workers that run at once. Default: one for each core, up to 4.
+	// Processes is the most workers that run at once. Default: one for each core, up to 3.
 	Processes int
 	// Memory is the most bytes that one worker may use. Default: 2 GiB, or two thirds of the
 	// memory of the container that the program runs in, if that is less.

@@ -70,6 +70,10 @@ func (p *process) listen(stdout io.Reader) {
 		if replies.Decode(&next) != nil {
 			break
 		}
+		if next.Finished {
+			// A decoder keeps a buffer as large as its largest reply. Nothing follows until the next request.
+			replies = decoding.NewDecoder(stdout)
+		}
 		p.replies <- next
 	}
 	_ = p.cmd.Process.Kill() // It has ended already, unless it wrote something that is not a reply.
