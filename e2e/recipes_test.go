@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 )
 
-// The helmfile and Terraform recipes meet CRDs that upstream releases own, as in a migration.
+// The helmfile and Terraform recipes meet CRDs that exist already, as in a migration.
 func init() {
 	pageSetup["docs/recipes.md"] = func(sh *shell) {
 		sh.run("helm", "install", "git", "charts/git-operator", "-n", "git", "--create-namespace")
-		sh.run("helm", "install", "old-backup", "charts/backup-operator")
+		crd := sh.run("helm", "template", "backup", "charts/backup-operator", "-n", "backups",
+			"--show-only", "templates/crd-backups.yaml")
+		sh.stdin(crd).run("kubectl", "create", "-f", "-")
 		sh.useLocalProviders()
 	}
 }
