@@ -219,7 +219,8 @@ func (d *digester) reflected(value reflect.Value) digest {
 			sum = sum.then(d.reflected(value.Index(i)))
 		}
 	case reflect.Struct:
-		for i := range value.NumField() { // Fields would describe each field too, which takes ten times as long.
+		//nolint:modernize // Fields would describe each field too, which takes ten times as long.
+		for i := range value.NumField() {
 			sum = sum.then(d.reflected(value.Field(i)))
 		}
 	case reflect.Map:

@@ -140,14 +140,19 @@ func (s *splitter) addListed(r *run) {
 	parent.add(carrier)
 }
 
-// obeyedValues lists the companion's values that one condition can obey for all of these runs.
+// obeyedValues lists the companion's values that one condition obeys for all of these runs. It can
+// obey one group, so it takes that of the runs in the set, if they agree.
 func (s *splitter) obeyedValues(f *folder, runs []*run) []string {
 	values := []string{"folders." + s.folderKey(f), "enabled"}
+	inSet := filter(runs, func(r *run) bool { return r.folder.inSet })
+	if len(inSet) > 0 {
+		runs = inSet
+	}
 	if !slices.ContainsFunc(runs, func(r *run) bool { return r.group != runs[0].group }) {
 		values = append(values, groupValue(runs[0].group))
 	}
 	// In the list, installOnce=true would turn on a folder that is not part of the set.
-	if slices.ContainsFunc(runs, func(r *run) bool { return r.folder.inSet }) {
+	if len(inSet) > 0 {
 		values = append(values, "installOnce")
 	}
 	return values

@@ -62,13 +62,22 @@ this fails where a carrier is wrongly on or off. An upgrade never applies crds/.
   {{- end }}
 {{- end }}
 
-{{/* Prints the flags that turn on a carrier which a value of its own has turned off. */}}
+{{/* Prints the flags that turn on a carrier which is wrongly off. */}}
 {{- define "crdsplit.toTurnOn" }}
   {{- $state := first . }}
   {{- $carrier := last . }}
   {{- $folders := $state.values.folders | default dict }}
+  {{- /* It may share its condition with the carrier of another group, which was left out. */}}
+  {{- $otherGroup := "" }}
+  {{- range $key, $value := $state.values.groups }}
+    {{- if and (eq (toString $value) "false") (has (print "groups." $key) ($carrier.obeys | default list)) }}
+      {{- $otherGroup = $key }}
+    {{- end }}
+  {{- end }}
   {{- if eq (get $folders ($carrier.folder | default "") | toString) "false" }}
     {{- print " --set " $state.prefix "folders." $carrier.folder "=null" }}
+  {{- else if $otherGroup }}
+    {{- print " --set " $state.prefix "folders." $carrier.folder "=true --set tags.[[ .Companion ]]-" $otherGroup "=false" }}
   {{- else if $carrier.tagged }}
     {{- print " --set tags.[[ .Companion ]]=null --set tags.[[ .Companion ]]-" (replace "." "-" $carrier.group) "=null" }}
   {{- else }}
