@@ -12,9 +12,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/internal/testchart"
 	"github.com/crdsplit/crdsplit/packager"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 )
 
 // TestShapes splits each chart in testdata/shapes. Lines before the first file say what to expect:

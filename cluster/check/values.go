@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/crdsplit/crdsplit/cluster/release"
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/compat"
 )
 
@@ -47,8 +48,7 @@ func chosenBy(revision *release.Revision, crds compat.Set) compat.Set {
 	excluded, _, _ := unstructured.NestedStringSlice(revision.Values, "exclude")
 	chosen := maps.Clone(crds)
 	maps.DeleteFunc(chosen, func(name string, _ []byte) bool {
-		_, group, _ := strings.Cut(name, ".")
-		on, set, _ := unstructured.NestedBool(revision.Values, "groups", strings.ReplaceAll(group, ".", "-"))
+		on, set, _ := unstructured.NestedBool(revision.Values, "groups", format.GroupKeyOf(name))
 		return set && !on || slices.Contains(excluded, name)
 	})
 	return chosen

@@ -11,6 +11,7 @@ import (
 	"github.com/crdsplit/crdsplit/cluster"
 	"github.com/crdsplit/crdsplit/cluster/internal/spec"
 	"github.com/crdsplit/crdsplit/cluster/release"
+	"github.com/crdsplit/crdsplit/internal/format"
 )
 
 // rehearseAdoption finds the values with which the companion holds the move's CRDs and no others, and
@@ -123,15 +124,15 @@ func (m *Move) companionValues() map[string]any {
 func (m *Move) leaveOut(values map[string]any, names []string) (inseparable []string) {
 	wantedGroups := map[string]bool{}
 	for _, name := range slices.Concat(m.Adopt, m.held()) {
-		wantedGroups[groupKey(name)] = true
+		wantedGroups[format.GroupKeyOf(name)] = true
 	}
 	groups := map[string]any{}
 	var singles []string
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		if wantedGroups[groupKey(name)] {
+		if wantedGroups[format.GroupKeyOf(name)] {
 			singles = append(singles, name)
 		} else {
-			groups[groupKey(name)] = false
+			groups[format.GroupKeyOf(name)] = false
 		}
 	}
 
@@ -145,12 +146,6 @@ func (m *Move) leaveOut(values map[string]any, names []string) (inseparable []st
 		return nil
 	}
 	return singles
-}
-
-// groupKey returns the key of a CRD's API group under the companion's value "groups".
-func groupKey(crdName string) string {
-	_, group, _ := strings.Cut(crdName, ".")
-	return strings.ReplaceAll(group, ".", "-")
 }
 
 // renderInsisting renders the companion, and gives the call what the companion asks for: the live CA if

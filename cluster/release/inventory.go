@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/internal/helmcmd"
 )
 
@@ -292,7 +293,6 @@ func (inv *Inventory) installedWith(name string, crd *metav1.ObjectMeta) *Releas
 	}
 	// Helm waits up to a minute for the CRDs, and then renders the chart.
 	const longest = 2 * time.Minute
-	_, group, _ := strings.Cut(name, ".")
 	var first *Release
 	shortest := longest
 	for _, release := range inv.Releases {
@@ -301,7 +301,7 @@ func (inv *Inventory) installedWith(name string, crd *metav1.ObjectMeta) *Releas
 		}
 		oldest := release.Revisions[0]
 		delay := oldest.installed.Sub(crd.CreationTimestamp.Time)
-		carriesGroup := slices.Contains(oldest.carriedGroups, strings.ReplaceAll(group, ".", "-"))
+		carriesGroup := slices.Contains(oldest.carriedGroups, format.GroupKeyOf(name))
 		switch {
 		case delay >= 0 && delay <= longest && carriesGroup:
 			return release

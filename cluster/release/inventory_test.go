@@ -6,6 +6,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crdsplit/crdsplit/internal/format"
 )
 
 func TestOwnersAndAttribution(t *testing.T) {
@@ -25,7 +27,7 @@ func TestOwnersAndAttribution(t *testing.T) {
 	umbrella := ChartMetadata{Dependencies: []Dependency{{Name: "sub"}}}
 	companion := ChartMetadata{Annotations: map[string]string{"crdsplit/companion-of": "foo"}}
 	split := installed("split", 25, umbrella)
-	split.Revisions[0].carriedGroups = carriedGroups([]byte(`{"a-crds":{"groups":{"once_one-io":{"global":{}}}}}`))
+	split.Revisions[0].carriedGroups = format.CarriedGroups([]byte(`{"a-crds":{"groups":{"once_one-io":{"global":{}}}}}`))
 	inventory := &Inventory{
 		CRDs: map[string]*metav1.ObjectMeta{
 			"adopted":        crd(0, "helm", "app-crds"),

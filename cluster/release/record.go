@@ -9,12 +9,13 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crdsplit/crdsplit/internal/format"
 )
 
 // maxRecord bounds a revision once it is unpacked. Helm's own are at most 1 MiB while packed.
@@ -111,7 +112,7 @@ func (s storedObject) revision(parser *crdParser) (*Revision, error) {
 
 		object:          s.GetName(),
 		resourceVersion: s.GetResourceVersion(),
-		carriedGroups:   carriedGroups(record.Chart.Values),
+		carriedGroups:   format.CarriedGroups(record.Chart.Values),
 		fromFlux:        strings.Contains(record.Manifest, "\n    "+fluxNameLabel+": "),
 	}
 
@@ -123,18 +124,6 @@ func (s storedObject) revision(parser *crdParser) (*Revision, error) {
 
 	revision.CRDs, err = parser.inRecord(record)
 	return revision, err
-}
-
-// carrierKey matches the key of a subchart that delivers one API group from the crds/ of a split chart.
-var carrierKey = regexp.MustCompile(`"(?:crds|once|alone)_([a-z0-9-]+)(?:_\d+)?":`)
-
-// carriedGroups returns the API groups, with dashes for dots, that a split chart had on in crds/.
-func carriedGroups(values []byte) []string {
-	var groups []string
-	for _, match := range carrierKey.FindAllSubmatch(values, -1) {
-		groups = append(groups, string(match[1]))
-	}
-	return groups
 }
 
 // inRecord returns the CRDs of a revision's manifest, hooks and crds/ folder.

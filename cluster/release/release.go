@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/crdsplit/crdsplit/internal/format"
 )
 
 // Tool is what deploys a release.
@@ -143,7 +145,7 @@ type Dependency struct {
 }
 
 // CompanionOf returns the name of the parent if the chart is a companion, and "" otherwise.
-func (c ChartMetadata) CompanionOf() string { return c.Annotations["crdsplit/companion-of"] }
+func (c ChartMetadata) CompanionOf() string { return c.Annotations[format.ParentAnnotation] }
 
 // Place is the part of a chart by which a CRD is delivered.
 type Place string

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager"
 	"github.com/crdsplit/crdsplit/packager/compat"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 )
 
 // Report says what a run did.

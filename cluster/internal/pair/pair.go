@@ -13,6 +13,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 
 	"github.com/crdsplit/crdsplit/cluster/release"
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
@@ -47,7 +48,7 @@ func Fetch(ctx context.Context, charts *source.Client, mirror, name, version str
 		if metadata.CompanionOf() != name {
 			continue
 		}
-		hasExclude := metadata.Annotations["crdsplit/format"] != "1"
+		hasExclude := metadata.Annotations[format.VersionAnnotation] != "1"
 		return &Parent{Download: download, Companion: subchart.Name(), HasExclude: hasExclude}, nil
 	}
 	return nil, fmt.Errorf("%w a split of %s %s", ErrMissing, name, version)

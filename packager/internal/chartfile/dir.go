@@ -11,10 +11,9 @@ import (
 	"strings"
 
 	"helm.sh/helm/v3/pkg/ignore"
-)
 
-// CompanionAnnotation names the parent in a companion's Chart.yaml.
-const CompanionAnnotation = "crdsplit/companion-of"
+	"github.com/crdsplit/crdsplit/internal/format"
+)
 
 // PackDir is PackFolder for a folder whose links need no attention.
 func PackDir(dir string) ([]byte, error) {
@@ -55,7 +54,7 @@ func withoutOutput(files []File, name string) []File {
 			continue
 		}
 		metadata, err := ReadMetadata(f.Data)
-		isOutput[f.Name] = err == nil && (metadata.Name == name || metadata.Annotations[CompanionAnnotation] == name)
+		isOutput[f.Name] = err == nil && (metadata.Name == name || metadata.Annotations[format.ParentAnnotation] == name)
 	}
 	return slices.DeleteFunc(files, func(f File) bool { return isOutput[strings.TrimSuffix(f.Name, ".prov")] })
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/valuetree"

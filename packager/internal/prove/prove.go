@@ -18,7 +18,6 @@ import (
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
@@ -129,7 +128,7 @@ type Prover struct {
 	engine    *render.Engine
 	inv       *discover.Inventory
 	parent    *chartfile.Chart
-	companion *format.Companion
+	companion *chartfile.Companion
 	// counterparts gives each of upstream's charts the one in its place in the parent.
 	counterparts map[*chartfile.Chart]*chartfile.Chart
 	// bareParent returns the parent with upstream's values.yaml.
@@ -145,7 +144,9 @@ type Prover struct {
 }
 
 // New returns a prover. Without a parent it can check only Standalone.
-func New(engine *render.Engine, inv *discover.Inventory, parent *chartfile.Chart, companion *format.Companion) *Prover {
+func New(
+	engine *render.Engine, inv *discover.Inventory, parent *chartfile.Chart, companion *chartfile.Companion,
+) *Prover {
 	p := &Prover{
 		engine: engine, inv: inv, parent: parent, companion: companion,
 		counterparts: map[*chartfile.Chart]*chartfile.Chart{},

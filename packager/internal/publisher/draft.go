@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/splitter"
 	"github.com/crdsplit/crdsplit/packager/sign"
 	"github.com/crdsplit/crdsplit/packager/source"

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/oci"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 )
 
 var (

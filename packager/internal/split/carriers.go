@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 )
 
 // carriers are the generated charts that deliver crds/, by where they go.

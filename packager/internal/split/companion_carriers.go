@@ -4,19 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
-)
-
-// The companion has carriers of three kinds, whose names start with these words.
-const (
-	// kindDefault delivers upstream's crds/ in the parent, and in any release with installOnce=true.
-	kindDefault = "crds"
-	// kindOnce delivers frozen templates, with installOnce=true only.
-	kindOnce = "once"
-	// kindAlone delivers the static CRDs of the set that have another home in the parent. It does
-	// so with installOnce=true only, and the parent's values turn it off.
-	kindAlone = "alone"
 )
 
 const (
@@ -39,7 +28,7 @@ func (s *splitter) buildCompanionCarriers() {
 	taken := nameSet{}
 	for _, r := range s.companionRuns() {
 		key := format.GroupKey(r.group)
-		carrier := newCarrier(taken.take(kindDefault+"_"+key, ""), r.objects, key)
+		carrier := newCarrier(taken.take(format.CarrierDefault+"_"+key, ""), r.objects, key)
 		groups.children = append(groups.children, carrier)
 		s.planCarrier(r, planCarrier{Path: []string{s.name, groupsChart, carrier.Name}, Obeys: []string{"enabled"}})
 	}
@@ -54,8 +43,8 @@ func (s *splitter) buildCompanionCarriers() {
 		groups.Condition = "installOnce," + neverValue
 		groups.Tags = []string{neverTag}
 	}
-	s.addOnlyOnce(groups, kindAlone, s.aloneCRDs())
-	s.addOnlyOnce(groups, kindOnce, s.frozen)
+	s.addOnlyOnce(groups, format.CarrierAlone, s.aloneCRDs())
+	s.addOnlyOnce(groups, format.CarrierOnce, s.frozen)
 	if len(groups.children) > 0 {
 		s.carriers.inCompanion = append(s.carriers.inCompanion, groups)
 	}
@@ -75,9 +64,9 @@ func (s *splitter) addOnlyOnce(groups *nested, kind string, crds []folderObject)
 		planned := planCarrier{Group: group, InSet: true, OnlyOnce: true}
 		inside := []string{key}
 		beside := []string{groupValue(group), "installOnce", neverValue}
-		if kind == kindAlone {
-			inside = slices.Insert(inside, 0, kindAlone)
-			beside = slices.Insert(beside, 0, groupsChart+"."+kindAlone)
+		if kind == format.CarrierAlone {
+			inside = slices.Insert(inside, 0, format.CarrierAlone)
+			beside = slices.Insert(beside, 0, groupsChart+"."+format.CarrierAlone)
 		}
 
 		if len(s.companionRuns()) == 0 {

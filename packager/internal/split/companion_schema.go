@@ -1,6 +1,10 @@
 package split
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/crdsplit/crdsplit/internal/format"
+)
 
 // schema is the part of JSON Schema that the companion's uses.
 type schema struct {
@@ -18,7 +22,7 @@ type schema struct {
 // helmsKeys matches the keys that Helm adds to the values for the companion's subcharts. An upgrade
 // with --reuse-values brings back those of the earlier version, whatever subcharts that had.
 const helmsKeys = "^(global|" + standaloneAlias + "|crd-(source|standalone|files-[0-9]+)|" +
-	"(" + kindDefault + "|" + kindOnce + "|" + kindAlone + ")_.*)$"
+	"(" + format.CarrierKinds + ")_.*)$"
 
 // optional returns the schema of a value that may also be null, which means unset.
 func optional(kind, description string) schema {
@@ -42,7 +46,7 @@ func tableOf(kind, description string) schema {
 
 // companionSchema rejects a mistyped switch, which would otherwise be ignored in silence.
 func (s *splitter) companionSchema(needs needs) ([]byte, error) {
-	groups := closed("false leaves out one API group.", map[string]schema{kindAlone: {}})
+	groups := closed("false leaves out one API group.", map[string]schema{format.CarrierAlone: {}})
 	groups.Patterns = map[string]schema{helmsKeys: {}}
 	for _, key := range s.groupKeys() {
 		groups.Properties[key] = optional("boolean", "")

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/valuetree"
 )
 

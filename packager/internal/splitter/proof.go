@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/crdsplit/crdsplit/packager/internal/format"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/prove"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
@@ -56,7 +56,7 @@ func (p *proof) count(err error) error {
 
 // proveSplit runs the default proof on the charts that were just built.
 func (w *work) proveSplit(ctx context.Context) (ProofSummary, error) {
-	p := &proof{Prover: prove.New(w.engine, w.inv, w.split.Parent, format.AsCompanion(w.split.Companion))}
+	p := &proof{Prover: prove.New(w.engine, w.inv, w.split.Parent, chartfile.AsCompanion(w.split.Companion))}
 	err := w.provePromises(ctx, p)
 	if errors.Is(err, ErrProof) {
 		err = fmt.Errorf("%w; please report this chart to crdsplit, and use upstream's for now", err)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/crdsplit/crdsplit/internal/testchart"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/prove"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/split"
@@ -45,7 +44,7 @@ func proveAsIfSplit(t *testing.T, upstream, parent []byte) error {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.split = &split.Charts{Parent: chart, Companion: format.CompanionOf(chart).Chart}
+	w.split = &split.Charts{Parent: chart, Companion: chartfile.CompanionOf(chart).Chart}
 	_, err = w.proveSplit(t.Context())
 	return err
 }
@@ -103,7 +102,7 @@ func TestGeneratedChartsRenderAlikeOnEveryEngine(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		companion := format.CompanionOf(parent)
+		companion := chartfile.CompanionOf(parent)
 		for _, switches := range []Values{{}, {"enabled": false}, {"installOnce": true}, {"installOnce": false}} {
 			for _, helm := range render.Helms {
 				rendersAlike(t, engine.For(helm), parent, Values{companion.Name(): switches})

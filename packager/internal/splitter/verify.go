@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/prove"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/worker"
@@ -97,7 +96,7 @@ func verifyPublished(ctx context.Context, splitChart []byte, opts VerifyOptions)
 	if err != nil {
 		return false, err
 	}
-	inside := format.CompanionOf(parent)
+	inside := chartfile.CompanionOf(parent)
 	if inside == nil {
 		return false, nil
 	}
@@ -129,8 +128,8 @@ func verifyArchives(ctx context.Context, in verifyInput, progress worker.Progres
 		return nil, err
 	}
 	result := &Verification{Name: w.chart.Name(), Version: w.chart.Helm.Metadata.Version}
-	companion, parent := format.CompanionOf(chart), chart
-	if alone := format.AsCompanion(chart); alone != nil {
+	companion, parent := chartfile.CompanionOf(chart), chart
+	if alone := chartfile.AsCompanion(chart); alone != nil {
 		companion, parent = alone, nil
 	}
 	if companion == nil || w.isSplit() {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
-	"github.com/crdsplit/crdsplit/packager/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/split"
 )
@@ -65,11 +64,11 @@ func (w *work) splitAndProve(ctx context.Context, only []string) (ProofSummary, 
 }
 
 // companion returns the companion that the chart is or holds, or nil.
-func (w *work) companion() *format.Companion {
-	if companion := format.AsCompanion(w.chart); companion != nil {
+func (w *work) companion() *chartfile.Companion {
+	if companion := chartfile.AsCompanion(w.chart); companion != nil {
 		return companion
 	}
-	return format.CompanionOf(w.chart)
+	return chartfile.CompanionOf(w.chart)
 }
 
 func (w *work) isSplit() bool { return w.companion() != nil }
