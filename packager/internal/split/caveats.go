@@ -8,12 +8,14 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 )
 
-// caveats says where Helm cannot keep every promise at once, and which values are concerned.
-func (s *splitter) caveats() []string {
+// A caveat says where Helm cannot keep every promise at once, and which values are concerned.
+
+// otherCaveats are those that are not about the main switch.
+func (s *splitter) otherCaveats() []string {
 	if s.isShared() {
 		return nil
 	}
-	caveats := s.enabledCaveats()
+	var caveats []string
 	if folders := s.folderKeys(func(r *run) bool { return r.home == homeParent && !r.folder.inSet }); folders != nil {
 		caveats = append(caveats, fmt.Sprintf(
 			"%[1]s.installOnce=false also needs %[1]s.folders.SUBCHART=false while one of these is on: %[2]s.",

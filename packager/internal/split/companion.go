@@ -25,7 +25,7 @@ func (s *splitter) companion(ctx context.Context, parent *draft) (*chartfile.Cha
 	}
 	metadata.Dependencies = entriesOf(children)
 
-	p := s.page()
+	p := s.page
 	p.HelmsDiffer = helmsDiffer
 	// Only the parent's values turn off the carriers that are for a release of the companion.
 	p.TurnsOffAlone = false

@@ -1,7 +1,11 @@
 package split
 
 import (
+	"crypto/sha256"
 	"embed"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -19,7 +23,7 @@ import (
 
 // These files go into the charts. What stands between [[ and ]] is filled in by crdsplit, from a
 // page. What stands between {{ and }} is for Helm, and names that start with "crdsplit." get the
-// companion's name and version instead.
+// chart's own namespace instead.
 //
 //go:embed templates
 var embedded embed.FS
@@ -53,9 +57,9 @@ type pageCRD struct {
 	Gates []string
 }
 
-func (s *splitter) page() page {
+func (s *splitter) newPage() page {
 	p := page{
-		needs:         s.needs(),
+		needs:         s.needs,
 		Companion:     s.name,
 		Parent:        s.inv.Chart.Name(),
 		Version:       s.version(),
@@ -64,13 +68,12 @@ func (s *splitter) page() page {
 		UpgradingPage: manual + "upgrading.md",
 		GroupKeys:     s.groupKeys(),
 		CRDs:          s.pageCRDs(),
-		Commands:      s.commands(helmcmd.ReleaseName(s.inv.Chart.Name())),
-		Caveats:       s.caveats(),
+		Commands:      s.commands(helmcmd.ReleaseName(s.inv.Chart.Name()), s.version()),
 		SwitchCaveats: s.enabledCaveats(),
 		Jobs:          s.inv.Jobs,
 		FixedWebhooks: s.inv.FixedWebhooks,
-		Edits:         s.edits,
 	}
+	p.Caveats = slices.Concat(p.SwitchCaveats, s.otherCaveats())
 	if len(s.inv.CRDValues) > 0 {
 		p.CRDValues = render.JSON(s.inv.CRDValues)
 	}
@@ -102,9 +105,23 @@ func (s *splitter) groupKeys() []string {
 	return slices.Compact(keys)
 }
 
-// defineName returns the name of a generated named template. Such names are global, and an
-// umbrella chart may hold several split charts, or several versions of one.
-func (s *splitter) defineName(name string) string { return s.name + "@" + s.version() + "/" + name }
+// defineName returns the name of a generated named template.
+func (s *splitter) defineName(name string) string { return s.namespace + name }
+
+// digestOfDefines identifies all that goes into the generated named templates. Their names are
+// global, and an umbrella chart may hold several versions of one chart. With this in the names,
+// versions share a name only where they share the text, and their files are then the same too.
+func (s *splitter) digestOfDefines() string {
+	const length = 5
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%x %v %q", embeddedDigest(), s.needs, s.plan)
+	for _, t := range s.imitatedTemplates() {
+		text := t.Source()
+		fmt.Fprintf(hash, " %q %t %d ", s.location(t.Ref), s.inv.FolderReaders[t.Ref], len(text))
+		hash.Write(text)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:length])
+}
 
 // fill returns an embedded file, filled in.
 func (s *splitter) fill(name string, p page) ([]byte, error) {
@@ -112,16 +129,12 @@ func (s *splitter) fill(name string, p page) ([]byte, error) {
 	if err := embeddedTemplates().ExecuteTemplate(&text, name, p); err != nil {
 		return nil, err
 	}
-	return []byte(strings.ReplaceAll(text.String(), `"crdsplit.`, `"`+s.defineName(""))), nil
+	return []byte(strings.ReplaceAll(text.String(), `"crdsplit.`, `"`+s.namespace)), nil
 }
 
 // helpers returns the plan and some embedded files of named templates, as files of a chart.
 func (s *splitter) helpers(folder string, p page, names ...string) ([]chartfile.File, error) {
-	plan, err := s.planTemplate(p.needs)
-	if err != nil {
-		return nil, err
-	}
-	files := []chartfile.File{{Name: folder + "/_plan.tpl", Data: plan}}
+	files := []chartfile.File{{Name: folder + "/_plan.tpl", Data: s.planTemplate()}}
 	for _, name := range names {
 		data, err := s.fill(name, p)
 		if err != nil {
@@ -147,17 +160,31 @@ var embeddedTemplates = sync.OnceValue(func() *template.Template {
 			return text.String(), err
 		},
 	})
-	for _, folder := range []string{"both", "companion", "parent"} {
-		// The files are part of the program, so reading them cannot fail.
-		entries, _ := embedded.ReadDir("templates/" + folder)
-		for _, entry := range entries {
-			name := folder + "/" + entry.Name()
-			data, _ := embedded.ReadFile("templates/" + name)
-			template.Must(set.New(name).Parse(string(data)))
-		}
+	for _, f := range embeddedFiles() {
+		template.Must(set.New(f.Name).Parse(string(f.Data)))
 	}
 	return set
 })
+
+// embeddedDigest differs between releases of crdsplit that generate different templates.
+var embeddedDigest = sync.OnceValue(func() []byte {
+	hash := sha256.New()
+	for _, f := range embeddedFiles() {
+		hash.Write(f.Data)
+	}
+	return hash.Sum(nil)
+})
+
+func embeddedFiles() []chartfile.File {
+	var files []chartfile.File
+	// The files are part of the program, so reading them cannot fail.
+	names, _ := fs.Glob(embedded, "templates/*/*")
+	for _, name := range names {
+		data, _ := embedded.ReadFile(name)
+		files = append(files, chartfile.File{Name: strings.TrimPrefix(name, "templates/"), Data: data})
+	}
+	return files
+}
 
 // codeList writes each item as code in Markdown.
 func codeList(items []string) string {

@@ -4,10 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
-	"sigs.k8s.io/yaml"
+	yaml "go.yaml.in/yaml/v3"
+	jsonyaml "sigs.k8s.io/yaml"
 
+	"github.com/crdsplit/crdsplit/internal/keep"
+	"github.com/crdsplit/crdsplit/internal/yamledit"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
@@ -58,7 +62,41 @@ func (s *splitter) readFolders() error {
 			s.folders = append(s.folders, &folder{instance: n, objects: objects, inSet: s.inv.Set.Enabled[n.ID]})
 		}
 	}
+	return applyCopiesAlike(s.folders)
+}
+
+// applyCopiesAlike has Argo CD apply every copy of a CRD on the server's side if one is large enough
+// to need that. In the cluster they are one object.
+func applyCopiesAlike(folders []*folder) error {
+	copies := map[string][]*folderObject{}
+	for _, f := range folders {
+		for i, object := range f.objects {
+			if object.isCRD() {
+				copies[object.name] = append(copies[object.name], &f.objects[i])
+			}
+		}
+	}
+	isLarge := func(crd *folderObject) bool { return bytes.Contains(crd.data, []byte(keep.WithOptions("", true))) }
+	for _, name := range slices.Sorted(maps.Keys(copies)) {
+		if len(copies[name]) == 1 || !slices.ContainsFunc(copies[name], isLarge) {
+			continue
+		}
+		for _, crd := range slices.DeleteFunc(copies[name], isLarge) {
+			body := bytes.TrimPrefix(crd.data, []byte(documentStart))
+			edited, err := yamledit.EditEntry(body, "metadata", yaml.MappingNode, askForServerSideApply)
+			if err != nil {
+				return fmt.Errorf("%s: %w", crd.from, err)
+			}
+			crd.data = slices.Concat([]byte(documentStart), edited)
+		}
+	}
 	return nil
+}
+
+func askForServerSideApply(metadata *yaml.Node) {
+	annotations := yamledit.Child(metadata, "annotations", yaml.MappingNode)
+	options := yamledit.Child(annotations, keep.OptionsAnnotation, yaml.ScalarNode)
+	options.SetString(keep.WithOptions(options.Value, true))
 }
 
 func (s *splitter) readFolder(n *discover.Instance) ([]folderObject, error) {
@@ -118,12 +156,12 @@ const droppedWords = "<no value>"
 // specAsJSON rewrites a CRD with its spec as JSON, which escapes droppedWords.
 func specAsJSON(crd []byte) ([]byte, error) {
 	var fields map[string]json.RawMessage
-	if err := yaml.Unmarshal(crd, &fields); err != nil {
+	if err := jsonyaml.Unmarshal(crd, &fields); err != nil {
 		return nil, err
 	}
 	spec := fields["spec"]
 	delete(fields, "spec")
-	rest, err := yaml.Marshal(fields)
+	rest, err := jsonyaml.Marshal(fields)
 	return fmt.Appendf(rest, "spec: %s\n", spec), err
 }
 

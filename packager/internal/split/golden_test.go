@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,6 +20,8 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden copies of the generated charts")
 
+var digestInName = regexp.MustCompile(`@[0-9a-f]{10}/`)
+
 // TestGolden keeps a copy of a few generated parents, so that every change to them shows in review.
 func TestGolden(t *testing.T) {
 	for _, name := range []string{"static", "templated", "umbrella"} {
@@ -30,7 +33,8 @@ func TestGolden(t *testing.T) {
 			for _, f := range mustSplit(t, testchart.FromTxtar(upstream), options).Parent.Flatten() {
 				generated.Files = append(generated.Files, txtar.File{Name: f.Name, Data: f.Data})
 			}
-			got := txtar.Format(&generated)
+			// The digest would make any change show on every line that has a name.
+			got := digestInName.ReplaceAll(txtar.Format(&generated), []byte("@DIGEST/"))
 
 			path := filepath.Join("testdata", "golden", name+".txtar")
 			if *update {

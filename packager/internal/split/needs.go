@@ -47,7 +47,7 @@ type needs struct {
 	Strip bool
 }
 
-func (s *splitter) needs() needs {
+func (s *splitter) findNeeds() needs {
 	anyTemplate := func(is func(*discover.Template) bool) bool { return slices.ContainsFunc(s.inv.Templates, is) }
 	usesRandom := func(t *discover.Template) bool { return t.UsesRandom }
 	n := needs{
@@ -82,12 +82,11 @@ func (s *splitter) needs() needs {
 
 // hasDifferingStatic tells whether two static CRDs have one name and differing text.
 func (s *splitter) hasDifferingStatic() bool {
-	static, copies := s.staticCopies()
 	names := nameSet{}
-	for _, crd := range static {
+	for _, crd := range s.static {
 		names[crd.Name] = true
 	}
-	return len(copies) > len(names)
+	return len(s.copies) > len(names)
 }
 
 func mentionsCA(f *folder) bool {

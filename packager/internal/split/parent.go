@@ -18,7 +18,7 @@ func (s *splitter) editParent() (*draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := s.page()
+	p := s.page
 	if p.ParentTakesPart || p.HidesValues {
 		if err := s.addTemplates(parent, p); err != nil {
 			return nil, err

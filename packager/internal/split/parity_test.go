@@ -128,3 +128,25 @@ func TestCopiesCountTheSameInGoAndInTemplates(t *testing.T) {
 		}
 	}
 }
+
+func TestCopiesOfOneCRDAreAppliedAlike(t *testing.T) {
+	files := testchart.Files{
+		"Chart.yaml":      testchart.Metadata("app"),
+		"crds/large.yaml": testchart.CRD("a.one.io") + "  field: " + strings.Repeat("x", 260<<10) + "\n",
+		"crds/other.yaml": testchart.CRD("b.one.io"),
+		"crds/small.yaml": testchart.CRD("a.one.io"),
+	}
+	objects, err := renderWithHelm(t, mustSplit(t, files, split.Options{}).Parent)
+	if err != nil || len(objects) != 3 {
+		t.Fatalf("got %d objects, and the error %v", len(objects), err)
+	}
+	for _, crd := range objects {
+		want := "Prune=false,Delete=false"
+		if crd.Name == "a.one.io" {
+			want += ",ServerSideApply=true"
+		}
+		if got := crd.Annotations()[manifest.SyncAnnotation]; got != want {
+			t.Errorf("%s has the options %s, want %s", crd.Name, got, want)
+		}
+	}
+}

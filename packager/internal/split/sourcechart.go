@@ -20,7 +20,7 @@ const sourceChartName = "crd-source"
 // It also tells whether that includes upstream's default values once for each Helm.
 func (s *splitter) sourceChart(ctx context.Context) (chart *nested, helmsDiffer bool, err error) {
 	chart = newNested(sourceChartName, "holds the text of the CRDs, which the release Secret then need not store")
-	_, chart.files = s.staticCopies()
+	chart.files = slices.Clone(s.copies)
 
 	flatten := strings.NewReplacer("charts/", "", "templates/", "", "/", "_")
 	taken := nameSet{}
@@ -28,11 +28,10 @@ func (s *splitter) sourceChart(ctx context.Context) (chart *nested, helmsDiffer 
 		name := taken.take("templates/_"+flatten.Replace(s.location(t.Ref)), ".tpl")
 		chart.files = append(chart.files, chartfile.File{Name: name, Data: s.wrapped(t.Ref, s.sourceName(t.Ref))})
 	}
-	needs := s.needs()
-	if needs.HasTemplates {
+	if s.needs.HasTemplates {
 		chart.files = append(chart.files, chartfile.File{Name: "helpers.tpl", Data: s.upstreamHelpers()})
 	}
-	if !needs.Imitates {
+	if !s.needs.Imitates {
 		return chart, false, nil
 	}
 	imitations, err := s.imitationFiles(ctx)

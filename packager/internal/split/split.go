@@ -54,6 +54,13 @@ type splitter struct {
 	// skipping holds the templates that leave a CRD out once the cluster has it.
 	skipping map[discover.Ref]bool
 	carriers carriers
+	// static is the plan's entry for each static CRD, and copies has a file for each distinct text.
+	static []planStatic
+	copies []chartfile.File
+	needs  needs
+	// plan is YAML, and namespace starts the name of each generated named template.
+	plan, namespace string
+	page            page
 
 	kept  []Kept
 	edits []edit
@@ -79,8 +86,15 @@ func Split(ctx context.Context, engine *render.Engine, inv *discover.Inventory, 
 		return nil, err
 	}
 	s.buildCarriers()
+	s.static, s.copies = s.staticCopies()
+	s.needs = s.findNeeds()
+	if s.plan, err = s.writePlan(); err != nil {
+		return nil, err
+	}
+	s.namespace = s.name + "@" + s.digestOfDefines() + "/"
+	s.page = s.newPage()
 
-	charts := &Charts{Tied: s.tied, Caveats: s.caveats(), SwitchOff: s.switchOff()}
+	charts := &Charts{Tied: s.tied, Caveats: s.page.Caveats, SwitchOff: s.page.Commands.Off}
 	if s.isShared() {
 		charts.Companion, err = s.companion(ctx, nil)
 		return charts, err

@@ -107,6 +107,7 @@ delete them. This prints such a CRD once more, as it is, to give it the keep pol
   {{- $commands := dict }}
   {{- range $step, $command := $state.plan.commands }}
     {{- $command = replace "@release@" $release.Name $command | replace "@namespace@" $release.Namespace }}
+    {{- $command = replace "@version@" $state.version $command }}
     {{- $_ := set $commands $step (replace "@companion@" (print ($release.Name | trunc 48 | trimAll "-.") "-crds") $command) }}
   {{- end }}
   {{- $adopt := $commands.adopt }}

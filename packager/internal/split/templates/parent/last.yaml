@@ -33,7 +33,7 @@
 {{- end }}
 [[- if .HasTemplates ]]
 {{- if and .Release.IsUpgrade (ne (toString $state.values.guard) "false") }}
-  {{- template "crdsplit.guard" $state }}
+  {{- template "crdsplit.guard" set $state "version" [[ printf "%q" .Version ]] }}
 [[- if .SkipsItself ]]
   {{- template "crdsplit.keepSkipped" $state }}
 [[- end ]]
