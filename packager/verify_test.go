@@ -182,12 +182,12 @@ func TestVerifyPassesHonestSplits(t *testing.T) {
 
 func TestSplitRefusesWhatItCannotProve(t *testing.T) {
 	files := mixedChart()
-	files["templates/config.yaml"] += `subcharts: "{{ if .Values.extra }}{{ len .Subcharts }}{{ end }}"`
+	files["templates/config.yaml"] += `files: "{{ if .Values.extra }}{{ len .Files }}{{ end }}"`
 	upstream := files.Pack(t)
 	mustSplit(t, upstream, packager.SplitOptions{})
 	_, err := packager.Split(t.Context(), upstream, packager.SplitOptions{Values: packager.Values{"extra": true}})
 	m, ok := errors.AsType[*packager.MismatchError](err)
-	if !ok || m.Object != "ConfigMap/config" || m.Field != "subcharts" || m.Values != "your values" {
+	if !ok || m.Object != "ConfigMap/config" || m.Field != "files" || m.Values != "your values" {
 		t.Errorf("got %v", err)
 	}
 }

@@ -130,6 +130,12 @@ func printNextSteps(w io.Writer, result *packager.Result, plainHTTP bool) {
 	fmt.Fprintf(w, "\nInstall it as you would upstream:\n  %s\n", inline(commands.InstallParent()))
 	fmt.Fprintf(w, "Or give the CRDs a release of their own:\n  %s\n  %s\n",
 		inline(commands.InstallCompanion()), inline(commands.InstallParentWithoutCRDs()))
+	fmt.Fprintf(w, "An umbrella chart must list %s under dependencies, or Helm ignores the conditions on its CRDs.\n",
+		inline(parent.Name))
+	isTemplated := func(crd packager.CRD) bool { return crd.Delivery != packager.FromCRDsFolder }
+	if slices.ContainsFunc(result.Pair.CRDs, isTemplated) {
+		fmt.Fprintln(w, "helm show crds always ignores them, so it also prints copies of the CRDs that upstream templates.")
+	}
 	fmt.Fprintf(w, "To move an existing release, follow the README of %s.\n", inline(companion.Name))
 }
 

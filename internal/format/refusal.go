@@ -28,6 +28,10 @@ const (
 	RefusalUndeclared Refusal = "undeclared"
 	// RefusalExclude means that exclude is set where Helm cannot leave out a single CRD.
 	RefusalExclude Refusal = "exclude"
+	// RefusalImports means that parent.values turns several subcharts whose imported values shape the CRDs.
+	RefusalImports Refusal = "imports"
+	// RefusalConflict means that Helm 4 could apply some CRDs and stop at a conflict over another.
+	RefusalConflict Refusal = "conflict"
 	// RefusalAdoption means that adopting a live CRD would narrow it or change its webhook.
 	RefusalAdoption Refusal = "adoption"
 	// RefusalStoredVersion means that the API server would reject a CRD for a stored version.

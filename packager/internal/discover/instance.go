@@ -44,6 +44,12 @@ func (n *Instance) Gates() []*Instance {
 	return append(n.Parent.Gates(), n)
 }
 
+// IsDormant tells whether Helm ignores the conditions, tags and aliases of its dependencies. It
+// does so below a chart that has no list of dependencies.
+func (n *Instance) IsDormant() bool {
+	return n.Parent != nil && (n.Parent.Chart.Helm.Metadata.Dependencies == nil || n.Parent.IsDormant())
+}
+
 // ConditionPaths returns Conditions as paths in the top chart's values.
 func (n *Instance) ConditionPaths() []string {
 	paths := make([]string, len(n.Conditions))
@@ -128,7 +134,11 @@ func firstInstances(instances []*Instance) []*Instance {
 
 func (n *Instance) children() ([]*Instance, error) {
 	var children []*Instance
-	for _, dependency := range n.Chart.Helm.Metadata.Dependencies {
+	declared := n.Chart.Helm.Metadata.Dependencies
+	if n.IsDormant() {
+		declared = nil
+	}
+	for _, dependency := range declared {
 		namesake := subchartNamed(n.Chart, dependency.Name)
 		if namesake == nil && n.Parent == nil {
 			return nil, fmt.Errorf("%w: Chart.yaml depends on %q, which is %w; run helm dependency build on it first",

@@ -76,8 +76,11 @@ func (o Object) dropEntries(metadata *yaml.Node, drop func(section, key string) 
 
 // isLarge tells whether the object, as JSON, is too large for a client-side apply.
 func (o Object) isLarge() bool {
-	// Less its deep indentation, YAML is about as long as its JSON.
+	// Less its deep indentation, YAML is about as long as its JSON, and seldom three times as long.
 	const indent = "        "
+	if len(o.Text) > 3*keep.ApplyLimit {
+		return true
+	}
 	return len(o.Text) > keep.ApplyLimit && len(o.Text)-len(indent)*strings.Count(o.Text, indent) > keep.ApplyLimit
 }
 

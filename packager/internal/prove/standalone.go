@@ -106,6 +106,8 @@ func (t *trial) judgeStandaloneRefusal(ctx context.Context, want rendering, fail
 		justified = len(conflicts) > 0
 	case format.RefusalRandom:
 		justified, err = t.isRandom(ctx)
+	case format.RefusalImports:
+		justified = t.turnsSeveralSubcharts(want)
 	case "":
 		justified = slices.ContainsFunc(want.Templates, func(o render.Output) bool { return o.Err != nil })
 	}
@@ -113,6 +115,17 @@ func (t *trial) judgeStandaloneRefusal(ctx context.Context, want rendering, fail
 		return nil, err
 	}
 	return failed.mismatch(), nil
+}
+
+// turnsSeveralSubcharts tells whether a render has more than one subchart on or off that the set has not.
+func (t *trial) turnsSeveralSubcharts(want rendering) bool {
+	turned := 0
+	for _, n := range t.inv.Instances {
+		if want.Enabled[n.ID] != t.inv.Set.Enabled[n.ID] {
+			turned++
+		}
+	}
+	return turned > 1
 }
 
 // isRandom tells whether upstream renders other CRDs from the same input.

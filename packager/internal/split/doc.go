@@ -14,5 +14,6 @@
 //   - A static CRD is one that upstream has in a folder.
 //   - A run is the neighbouring objects of a folder that have one API group, or are no CRDs.
 //   - A carrier is a generated chart that holds one run in its own crds/.
+//   - A flip is how the values change when a gate is turned the other way.
 //   - The plan is what the generated templates know about the chart.
 package split

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"text/template"
@@ -112,9 +113,16 @@ func FuzzAdmit(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		paths := closedSchemas(want, nil, nil, map[string]bool{})
-		for _, path := range paths {
+		edited := false
+		for _, path := range schemasOf(want, nil, nil, map[string]bool{}) {
 			node := nodeAt(want, path).(map[string]any)
+			restricts := func(keyword string) bool { return node[keyword] != nil && node[keyword] != true }
+			if restricts("propertyNames") || slices.Contains(path, "propertyNames") {
+				return // Validation judges that edit, in the shape schema-by-anchor.
+			}
+			if !restricts("additionalProperties") && !restricts("unevaluatedProperties") {
+				continue
+			}
 			if _, isObject := node["patternProperties"].(map[string]any); !isObject {
 				if _, present := node["patternProperties"]; present {
 					return // not a schema
@@ -122,15 +130,13 @@ func FuzzAdmit(f *testing.F) {
 				node["patternProperties"] = map[string]any{}
 			}
 			node["patternProperties"].(map[string]any)["added"] = map[string]any{"description": "Added by crdsplit."}
+			edited = true
 		}
-		if len(paths) == 0 && string(after) != before {
+		if !edited && string(after) != before {
 			t.Errorf("%q needs no change, but became %q", before, after)
 		}
-		if err := json.Unmarshal(
-			[]byte(strings.TrimPrefix(string(after), "\ufeff")),
-			&got,
-		); err != nil ||
-			!reflect.DeepEqual(want, got) {
+		err = json.Unmarshal([]byte(strings.TrimPrefix(string(after), "\ufeff")), &got)
+		if err != nil || !reflect.DeepEqual(want, got) {
 			t.Errorf("%q became %q: %v", before, after, err)
 		}
 	})

@@ -186,8 +186,11 @@ func installOrder(instances []*discover.Instance) []*discover.Instance {
 }
 
 // declaredAt returns the index of a subchart among its parent's dependencies, or -1 if none of
-// them matches its name and version.
+// them matches its name and version, or if Helm does not read them.
 func declaredAt(n *discover.Instance) int {
+	if n.Parent.IsDormant() {
+		return -1
+	}
 	parent := n.Parent.Chart
 	return slices.IndexFunc(parent.Helm.Metadata.Dependencies, func(d *dependency) bool {
 		return declaredName(d) == n.Name && render.Resolve(parent, d) == n.Chart

@@ -27,6 +27,7 @@ type imitatedChart struct {
 	// Values are the merged values of the set for the top chart. For a subchart they are its
 	// defaults, if the set leaves it off and the top chart's values therefore lack them.
 	Values map[string]any `json:"values,omitempty"`
+	Flip   *flip          `json:"flip,omitempty"`
 }
 
 type imitatedTemplate struct {
@@ -50,7 +51,14 @@ func (s *splitter) imitatedInstances() []*discover.Instance {
 	if slices.ContainsFunc(s.imitatedTemplates(), func(t *discover.Template) bool { return t.UsesSubcharts }) {
 		return s.inv.Instances
 	}
-	return filter(s.inv.Instances, func(n *discover.Instance) bool { return n.Parent == nil || s.leadsToCRDs(n.Chart) })
+	return filter(s.inv.Instances, func(n *discover.Instance) bool {
+		for gate := range s.flips {
+			if isWithin(gate, n) {
+				return true
+			}
+		}
+		return n.Parent == nil || s.leadsToCRDs(n.Chart)
+	})
 }
 
 // imitationFiles returns the imitation as a file, and a second one if Helm 4 reads upstream's
@@ -83,9 +91,7 @@ func (s *splitter) imitationFiles(ctx context.Context) ([]chartfile.File, error)
 
 // imitation describes upstream with the values of the set, as one Helm reads it.
 func (s *splitter) imitation(ctx context.Context, engine *render.Engine) (imitation, error) {
-	noTemplate := func(*chartfile.Chart, string) bool { return false }
-	request := render.Request{Values: s.inv.CRDValues, Release: render.Probe, Only: noTemplate}
-	merged, err := engine.Render(ctx, s.inv.Chart, request)
+	merged, err := s.mergeValues(ctx, engine, s.inv.CRDValues)
 	if err != nil {
 		return imitation{}, err
 	}
@@ -96,6 +102,11 @@ func (s *splitter) imitation(ctx context.Context, engine *render.Engine) (imitat
 			chart.Values = merged.Values
 		} else if !merged.Enabled[n.ID] {
 			if chart.Values, err = engine.Defaults(n.Chart); err != nil {
+				return imitation{}, err
+			}
+		}
+		if _, hasFlip := s.flips[n]; hasFlip {
+			if chart.Flip, err = s.measureFlip(ctx, engine, n, merged); err != nil {
 				return imitation{}, err
 			}
 		}
@@ -120,6 +131,14 @@ func (s *splitter) imitation(ctx context.Context, engine *render.Engine) (imitat
 	}
 	slices.SortFunc(whole.Templates, func(a, b imitatedTemplate) int { return render.RunOrder(a.Path, b.Path) })
 	return whole, nil
+}
+
+// mergeValues has Helm choose upstream's subcharts and merge their values, and runs no template.
+func (s *splitter) mergeValues(
+	ctx context.Context, engine *render.Engine, values map[string]any,
+) (*render.Outputs, error) {
+	noTemplate := func(*chartfile.Chart, string) bool { return false }
+	return engine.Render(ctx, s.inv.Chart, render.Request{Values: values, Release: render.Probe, Only: noTemplate})
 }
 
 func (s *splitter) isForeignAPI(api string) bool { return !s.isOwnAPI(api) }

@@ -23,6 +23,10 @@ type needs struct {
 	ParentReads bool
 	// HidesValues is set if a template of the parent prints all of .Values.
 	HidesValues bool
+	// HidesSubcharts and HidesDependencies are set if one may list .Subcharts or .Chart.Dependencies.
+	HidesSubcharts, HidesDependencies bool
+	// HasFlips is set if some gate has a flip.
+	HasFlips bool
 
 	// HasCarriers is set if the templates check the carriers, and ChecksOnce if they also compare
 	// what installOnce=true delivers with what the values ask for.
@@ -63,6 +67,10 @@ func (s *splitter) findNeeds() needs {
 		CarriesByDefault: len(s.companionRuns()) > 0,
 		TurnsOffAlone:    len(s.aloneCRDs()) > 0,
 	}
+	n.HidesSubcharts = !n.Shared && s.mayList(".Subcharts")
+	n.HidesDependencies = !n.Shared && s.mayList(".Dependencies")
+	n.HasFlips = len(s.flips) > 0
+
 	hasGates := slices.ContainsFunc(s.folders, func(f *folder) bool { return len(f.instance.Gates()) > 0 })
 	n.Imitates = n.HasTemplates || hasGates
 	n.HasSubcharts = n.Imitates && len(s.imitatedInstances()) > 1
@@ -79,6 +87,9 @@ func (s *splitter) findNeeds() needs {
 	n.SetsCA = n.HasTemplates || slices.ContainsFunc(s.folders, mentionsCA)
 	return n
 }
+
+// hides tells whether anything that the split adds is hidden from upstream's templates.
+func (n needs) hides() bool { return n.HidesValues || n.HidesSubcharts || n.HidesDependencies }
 
 // hasDifferingStatic tells whether two static CRDs have one name and differing text.
 func (s *splitter) hasDifferingStatic() bool {

@@ -19,7 +19,7 @@ func (s *splitter) editParent() (*draft, error) {
 		return nil, err
 	}
 	p := s.page
-	if p.ParentTakesPart || p.HidesValues {
+	if p.ParentTakesPart || p.hides() {
 		if err := s.addTemplates(parent, p); err != nil {
 			return nil, err
 		}
@@ -54,7 +54,7 @@ func (s *splitter) addTemplates(parent *draft, p page) error {
 		}
 	}
 	sources := map[string]string{last: "parent/last.yaml"}
-	if p.HidesValues {
+	if p.hides() {
 		sources[first] = "parent/first.yaml"
 	}
 	for _, name := range slices.Sorted(maps.Keys(sources)) {

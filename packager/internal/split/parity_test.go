@@ -44,7 +44,7 @@ func eachWay(t *testing.T, crd string, options split.Options, expect func(way st
 }
 
 func TestProtectionIsTheSameInGoAndInTemplates(t *testing.T) {
-	const usual = "Prune=false,Delete=false"
+	const usual, serverSide = "Prune=false,Delete=false", ",ServerSideApply=true"
 	withOptions := func(options string) string {
 		return testchart.CRD("a.one.io", "annotations:", "  "+manifest.SyncAnnotation+": "+options)
 	}
@@ -58,7 +58,8 @@ func TestProtectionIsTheSameInGoAndInTemplates(t *testing.T) {
 		"other options stay":   {withOptions("Replace=true, Validate=false"), "Replace=true,Validate=false," + usual},
 		"contrary options go":  {withOptions("Prune=true,Delete=confirm,Replace=true"), "Replace=true," + usual},
 		"a similar name stays": {withOptions("PruneLast=true"), "PruneLast=true," + usual},
-		"large":                {withField(strings.Repeat("x", 260<<10)), usual + ",ServerSideApply=true"},
+		"large":                {withField(strings.Repeat("x", 260<<10)), usual + serverSide},
+		"huge and indented":    {withField(deepAndShort + strings.Repeat(deepAndShort[2:], 2)), usual + serverSide},
 		"only deeply indented": {withField(deepAndShort), usual},
 	} {
 		eachWay(t, test.crd, split.Options{}, func(way string, got testchart.Object) {

@@ -32,6 +32,8 @@ type plan struct {
 	Skipping []string `yaml:"skipping,omitempty"`
 	// AddedValues matches the keys that the split adds to the parent's values.
 	AddedValues string `yaml:"addedValues,omitempty"`
+	// Repositories are those that upstream's dependencies had, by name, where the parent's have none.
+	Repositories map[string]string `yaml:"repositories,omitempty"`
 	// Commands are those of the guard's message, with placeholders for the release and the version.
 	Commands map[string]string `yaml:"commands,omitempty"`
 }
@@ -92,8 +94,11 @@ func (s *splitter) writePlan() (string, error) {
 		p.Skipping = s.skippingNames()
 		p.Commands = s.guardCommands()
 	}
-	if needs.HidesValues {
+	if needs.hides() {
 		p.AddedValues = s.addedValues(s.inv.Chart)
+	}
+	if needs.HidesDependencies {
+		p.Repositories = s.lostRepositories()
 	}
 
 	var text bytes.Buffer

@@ -46,6 +46,11 @@ func (s *splitter) rewrite(c *chartfile.Chart, entry string) (*draft, error) {
 			return nil, err
 		}
 	}
+	if s.wakes(c) {
+		if err := s.keepDormant(d); err != nil {
+			return nil, err
+		}
+	}
 	return d, s.admitAddedValues(d)
 }
 
@@ -98,7 +103,8 @@ func (s *splitter) rewrites(c *chartfile.Chart) bool {
 	declaresNone := len(parent.Helm.Metadata.Dependencies) == 0
 	isUndeclared := declaresNone && c.Packed != nil && slices.Contains(parent.Subcharts, c)
 	hasFolder := slices.ContainsFunc(s.folders, func(f *folder) bool { return f.instance.Chart == c })
-	return isUndeclared || hasFolder || s.hasTemplates(c) || slices.ContainsFunc(c.Subcharts, s.rewrites)
+	isEdited := isUndeclared || hasFolder || s.hasTemplates(c) || s.wakes(c)
+	return isEdited || slices.ContainsFunc(c.Subcharts, s.rewrites)
 }
 
 // rewriteFile returns what takes a file's place.

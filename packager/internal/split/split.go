@@ -53,6 +53,8 @@ type splitter struct {
 	tied   []Tied
 	// skipping holds the templates that leave a CRD out once the cluster has it.
 	skipping map[discover.Ref]bool
+	// flips holds the gates whose state changes values that a template of CRDs may read.
+	flips    map[*discover.Instance]flip
 	carriers carriers
 	// static is the plan's entry for each static CRD, and copies has a file for each distinct text.
 	static []planStatic
@@ -85,6 +87,7 @@ func Split(ctx context.Context, engine *render.Engine, inv *discover.Inventory, 
 	if err := s.findSkipping(ctx); err != nil {
 		return nil, err
 	}
+	s.flips = s.findFlips()
 	s.buildCarriers()
 	s.static, s.copies = s.staticCopies()
 	s.needs = s.findNeeds()

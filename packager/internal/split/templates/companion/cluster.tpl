@@ -7,6 +7,7 @@ the cluster, as in helm template, lookup finds nothing.
   {{- $release := .state.release }}
   {{- $rejected := list }}
   {{- $narrowed := list }}
+  {{- $changes := dict "contested" list }}
   {{- range $name, $crd := .crds }}
     {{- with $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name }}
       {{- $new := set (print $crd.before "\n" $crd.after "\n" | fromYaml) "metadata" $crd.metadata }}
@@ -15,19 +16,21 @@ the cluster, as in helm template, lookup finds nothing.
         {{- $rejected = append $rejected (print $name ": " .) }}
       {{- end }}
 
-      {{- $changes := include "crdsplit.settleCA" $pair }}
+      {{- $caChange := include "crdsplit.settleCA" $pair }}
       {{- $owner := $live.metadata.annotations | default dict }}
       {{- $ownerID := print (get $owner "meta.helm.sh/release-namespace") "/" (get $owner "meta.helm.sh/release-name") }}
       {{- /* An uninstall leaves the annotations behind, so an install adopts whatever they say. */}}
       {{- $adopts := or $release.IsInstall (ne $ownerID (print $release.Namespace "/" $release.Name)) }}
       {{- if and $adopts (not $.state.values.overwrite) }}
-        {{- $losses := print (include "crdsplit.losses" $pair) $changes | splitList "\n" | compact }}
+        {{- $losses := print (include "crdsplit.losses" $pair) $caChange | splitList "\n" | compact }}
         {{- if gt (len $losses) 5 }}
           {{- $losses = append (slice $losses 0 4) (printf "and %d more" (sub (len $losses) 4)) }}
         {{- end }}
         {{- range $losses }}
           {{- $narrowed = append $narrowed (print $name ": " .) }}
         {{- end }}
+      {{- else if not $.state.values.overwrite }}
+        {{- template "crdsplit.noteChange" set $pair "into" $changes }}
       {{- end }}
     {{- end }}
   {{- end }}
@@ -36,6 +39,32 @@ the cluster, as in helm template, lookup finds nothing.
   {{- end }}
   {{- if $narrowed }}
     {{- fail (printf "[crdsplit:adoption] Adopting these CRDs would narrow them or change their webhook, so nothing was changed:\n  %s\nIf a release of the parent chart made them, give its values as parent.values, its name as parent.releaseName and its namespace as parent.namespace. To leave a CRD to its owner, add it to exclude. To replace it all the same, set overwrite=true." (join "\n  " $narrowed)) }}
+  {{- end }}
+  {{- if and $changes.contested $changes.uncontested }}
+    {{- fail (printf "[crdsplit:conflict] Another tool has also written these CRDs, so Helm 4 would upgrade only the others. Nothing was changed:\n  %s\nTo upgrade them all, add: --force-conflicts --set overwrite=true" (join "\n  " $changes.contested)) }}
+  {{- end }}
+{{- end }}
+
+{{/*
+Where Helm applies on the server's side, a change to a CRD's versions is a conflict if another
+manager owns them too. This notes in .into whether the change from .live to .new is such a one.
+*/}}
+{{- define "crdsplit.noteChange" }}
+  {{- $serverSide := false }}
+  {{- $others := list }}
+  {{- range .live.metadata.managedFields }}
+    {{- if and (eq .manager "helm") (eq .operation "Apply") }}
+      {{- $serverSide = not (hasPrefix "v3" $.state.companion.Capabilities.HelmVersion.Version) }}
+    {{- else if hasKey (dig "fieldsV1" "f:spec" dict .) "f:versions" }}
+      {{- $others = append $others .manager }}
+    {{- end }}
+  {{- end }}
+  {{- if and $serverSide (ne (toJson .live.spec.versions) (toJson .new.spec.versions)) }}
+    {{- if $others }}
+      {{- $_ := set .into "contested" (append .into.contested (print .crd.name ": " (join ", " $others))) }}
+    {{- else }}
+      {{- $_ := set .into "uncontested" true }}
+    {{- end }}
   {{- end }}
 {{- end }}
 

@@ -19,6 +19,6 @@ condition at all. This fails where a chart is on that its condition has turned o
 [[- end ]]
 [[- end ]]
   {{- if and $ignored .Release.IsInstall }}
-    {{- fail "[crdsplit:undeclared] Helm has ignored the conditions that choose the CRDs. List the subcharts of your umbrella chart under dependencies in its Chart.yaml." }}
+    {{- fail "[crdsplit:undeclared] Helm has ignored the conditions that choose the CRDs. List the subcharts of your umbrella chart under dependencies in its Chart.yaml. If this was a real install, Helm has applied crds/ already, so give the next one --take-ownership." }}
   {{- end }}
 {{- end }}

@@ -22,21 +22,35 @@ those of upstream's enabled charts[[ if .HasTemplates ]], and runs the templates
   {{- $_ = set $release "Name" ($given.releaseName | default (trimSuffix "-crds" $root.Release.Name)) }}
   {{- $_ = set $release "Namespace" ($given.namespace | default $root.Release.Namespace) }}
   {{- $_ = set $state "parentRelease" $release }}
+  {{- $_ = set $state "given" ($given.values | default dict) }}
+[[- if .HasFlips ]]
+  {{- template "crdsplit.applyFlips" $state }}
+[[- end ]]
+  {{- template "crdsplit.addContexts" $state }}
+[[- if .HasTemplates ]]
 
-  {{- $top := (get $upstream.charts "").values | default dict }}
-  {{- template "crdsplit.overlay" list $top (deepCopy ($given.values | default dict)) }}
-  {{- $_ = set $state "charts" dict }}
+  {{- /* Upstream's helpers exist only inside this call, so they never shadow the parent's own. */}}
+  {{- $_ = tpl (print ($source.Files.Get "helpers.tpl") `{{ template "crdsplit.runTemplates" . }}`) $state }}
+[[- end ]]
+{{- end }}
+
+{{/* Sets the state's .charts from upstream's default values and those .given. */}}
+{{- define "crdsplit.addContexts" }}
+  {{- $state := . }}
+  {{- $top := (get $state.upstream.charts "").values | default dict }}
+  {{- template "crdsplit.overlay" list $top (deepCopy $state.given) }}
+  {{- $_ := set $state "charts" dict }}
   {{- template "crdsplit.addContext" dict "state" $state "id" "" "values" $top }}
 [[- if .HasSubcharts ]]
-  {{- range $state.plan.subcharts }}
-    {{- $subchart := . }}
+  {{- range $subchart := $state.plan.subcharts }}
     {{- with $above := get $state.charts $subchart.parent }}
-      {{- $values := (get $upstream.charts $subchart.id).values | default dict }}
+      {{- $values := (get $state.upstream.charts $subchart.id).values | default dict }}
       {{- template "crdsplit.overlay" list $values (get $above.Values $subchart.name | default dict) }}
       {{- $global := $values.global | default dict }}
       {{- template "crdsplit.overlay" list $global (deepCopy ($above.Values.global | default dict)) }}
-      {{- $_ = set $above.Values $subchart.name (set $values "global" $global) }}
-      {{- if include "crdsplit.isEnabled" (dict "subchart" $subchart "values" $above.Values "tags" $top.tags) }}
+      {{- /* Conditions see a subchart's defaults, but templates see them only while it is on. */}}
+      {{- $seen := set (omit $above.Values) $subchart.name (set $values "global" $global) }}
+      {{- if include "crdsplit.isEnabled" (dict "subchart" $subchart "values" $seen "tags" $top.tags) }}
         {{- template "crdsplit.addContext" dict "state" $state "id" $subchart.id "values" $values }}
         {{- $context := get $state.charts $subchart.id }}
         {{- $_ = set $above.Subcharts $subchart.name $context }}
@@ -45,12 +59,34 @@ those of upstream's enabled charts[[ if .HasTemplates ]], and runs the templates
     {{- end }}
   {{- end }}
 [[- end ]]
-[[- if .HasTemplates ]]
-
-  {{- /* Upstream's helpers exist only inside this call, so they never shadow the parent's own. */}}
-  {{- $_ = tpl (print ($source.Files.Get "helpers.tpl") `{{ template "crdsplit.runTemplates" . }}`) $state }}
-[[- end ]]
 {{- end }}
+[[- if .HasFlips ]]
+
+{{/*
+Upstream's default values depend on which subcharts are on. This changes them for each
+that the given values turn on or off. What two siblings import may overlap, so that fails.
+*/}}
+{{- define "crdsplit.applyFlips" }}
+  {{- $charts := .upstream.charts }}
+  {{- $trial := set (omit .) "upstream" (deepCopy .upstream) }}
+  {{- template "crdsplit.addContexts" $trial }}
+  {{- $defaults := (get $charts "").values | default dict }}
+  {{- $_ := set (get $charts "") "values" $defaults }}
+  {{- $importer := dict }}
+  {{- range .plan.subcharts }}
+    {{- $flip := (get $charts .id).flip }}
+    {{- if and $flip (hasKey $trial.charts .parent) (ne $flip.wasOn (hasKey $trial.charts .id)) }}
+      {{- template "crdsplit.overlay" list $defaults $flip.changes }}
+      {{- if $flip.imports }}
+        {{- if and $importer (not (hasPrefix (print $importer.id ".") .id)) }}
+          {{- fail (printf "[crdsplit:imports] parent.values.%s and parent.values.%s each turn on or off a subchart whose imported values shape the CRDs, and this chart can follow only one such change. Publish it again with those values in crdsplit's --crd-values." $importer.value $flip.value) }}
+        {{- end }}
+        {{- $importer = dict "id" .id "value" $flip.value }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+[[- end ]]
 
 {{/* Lays the second dict over the first as Helm does with values: a null deletes a default. */}}
 {{- define "crdsplit.overlay" }}
@@ -93,7 +129,7 @@ those of upstream's enabled charts[[ if .HasTemplates ]], and runs the templates
 {{- define "crdsplit.isEnabled" }}
   {{- $verdicts := list }}
   {{- range .subchart.conditions }}
-    {{- $value := $.values.AsMap }}
+    {{- $value := $.values }}
     {{- range splitList "." . }}
       {{- $value = get (ternary $value dict (kindIs "map" $value)) . }}
     {{- end }}

@@ -93,12 +93,13 @@ With .ordinary it is no longer a hook.
 {{- define "crdsplit.syncOptions" }}
   {{- $wanted := list "Prune=false" "Delete=false" }}
   {{- /* A client-side apply copies the object, as JSON, into an annotation that holds 256 KiB.
-         Less its deep indentation, YAML is about as long as its JSON. */}}
-  {{- if gt (add (len .crd.before) (len .crd.after)) 245760 }}
-    {{- $known := contains "ServerSideApply=true" .given }}
-    {{- if or $known (gt (print .crd.before .crd.after | replace "        " "" | len) 245760) }}
-      {{- $wanted = append $wanted "ServerSideApply=true" }}
-    {{- end }}
+         Less its deep indentation, YAML is about as long as its JSON, and seldom three times as long. */}}
+  {{- $size := add (len .crd.before) (len .crd.after) }}
+  {{- if and (gt $size 245760) (le $size 737280) (not (contains "ServerSideApply=true" .given)) }}
+    {{- $size = add (replace "        " "" .crd.before | len) (replace "        " "" .crd.after | len) }}
+  {{- end }}
+  {{- if gt $size 245760 }}
+    {{- $wanted = append $wanted "ServerSideApply=true" }}
   {{- end }}
   {{- $kept := list }}
   {{- range splitList "," .given }}

@@ -21,11 +21,17 @@ that chart in the companion stands in for .Files.
     {{- include .source $scope }}
   {{- else }}
     {{- $text := "" }}
+    {{- $subcharts := $scope.Subcharts }}
+[[- if .HidesSubcharts ]]
+    {{- with get $scope "crdsplit.state" }}
+      {{- $subcharts = (get .charts "").Subcharts }}
+    {{- end }}
+[[- end ]]
     {{- if not .files }}
       {{- $text = include .source $scope }}
-    {{- else if hasKey $scope.Subcharts "[[ .Companion ]]" }}
+    {{- else if hasKey $subcharts "[[ .Companion ]]" }}
       {{- $own := $scope.Files }}
-      {{- $copy := index $scope.Subcharts "[[ .Companion ]]" "Subcharts" .files "Files" }}
+      {{- $copy := index $subcharts "[[ .Companion ]]" "Subcharts" .files "Files" }}
       {{- $text = include .source (set $scope "Files" $copy) }}
       {{- $_ := set $scope "Files" $own }}
     {{- end }}

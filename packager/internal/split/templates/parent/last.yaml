@@ -8,6 +8,9 @@
 {{- end }}
 [[- end ]]
 [[- if .ParentTakesPart ]]
+[[- if .HidesSubcharts ]]
+{{- $_ := set . "Subcharts" (get $state.charts "").Subcharts }}
+[[- end ]]
 {{- $_ := set $state "parent" . }}
 {{- $_ = set $state "companion" (get .Subcharts "[[ .Companion ]]") }}
 {{- $_ = set $state "prefix" (print (include "crdsplit.prefix" .) "[[ .Companion ]].") }}
