@@ -81,7 +81,7 @@ func TestCronJobChart(t *testing.T) {
 			args := strings.Join(job.Spec.Template.Spec.Containers[0].Args, " ")
 			pod.run("crdsplit", strings.Fields(strings.ReplaceAll(args, "$(SHARD)", strconv.Itoa(index)))...)
 		}
-		sh.wantMirror("3 unchanged")
+		sh.wantMirror("3 present")
 	})
 }
 
@@ -158,7 +158,7 @@ func TestGitLabJobs(t *testing.T) {
 			sh.run("sh", "-ec", strings.Join(job.Script, "\n"))
 		}
 	}
-	if report := sh.read("mirror.md"); !strings.Contains(report, "3 unchanged; wrote crdsplit.lock") {
+	if report := sh.read("mirror.md"); !strings.Contains(report, "3 present; wrote crdsplit.lock") {
 		t.Errorf("the report is:\n%s", report)
 	}
 }

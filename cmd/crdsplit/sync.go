@@ -22,7 +22,7 @@ func init() {
 		hint{packager.ErrNameTaken, "config", "give the companion another name with crdsName"},
 		hint{packager.ErrFolder, "destination", "choose another folder with -d"},
 		hint{oci.ErrConflict, "force", "--force replaces it"},
-		hint{packager.ErrForeign, "config", "find out who changed it; --force puts crdsplit's own back"},
+		hint{packager.ErrForeign, "config", "find out why, then reissue it with sync NAME --force"},
 		hint{packager.ErrDamaged, "force", "--force issues the version anew"},
 		hint{mirror.ErrDrift, "force", "to take upstream's, run with --force and without --locked"},
 		hint{mirror.ErrLock, "locked", "run sync without --locked to update the lock file"},

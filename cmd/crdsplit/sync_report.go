@@ -124,16 +124,15 @@ func (v syncView) notes() []string {
 		notes = append(notes, fmt.Sprintf("%s in an older chart format, which keeps working. "+
 			"To reissue with new digests, run: %s", count(v.OlderFormat, "version"), v.syncLine("--force")))
 	}
-	sealOnly := 0
+	unconfirmed := 0
 	for _, version := range v.Charts {
-		if version.SealOnly {
-			sealOnly++
+		if version.Unconfirmed {
+			unconfirmed++
 		}
 	}
-	if sealOnly > 0 {
-		notes = append(notes, fmt.Sprintf("For %s that no lock file had, only the seal was checked, which "+
-			"whoever may push can forge. To rebuild and compare, run: %s",
-			count(sealOnly, "version"), v.syncLine("--recheck")))
+	if unconfirmed > 0 {
+		notes = append(notes, fmt.Sprintf("With no lock file, %s could not be confirmed as crdsplit's own. "+
+			"To confirm now, run: %s", count(unconfirmed, "version"), v.syncLine("--recheck")))
 	}
 	valuesUnknown := func(version *mirror.VersionReport) bool {
 		return len(version.Images) > 0 && version.Relocation == nil

@@ -61,12 +61,12 @@ func (r *run) build(ctx context.Context, j *job) *crdSet {
 		if err != nil {
 			return err
 		}
-		if o.stored != nil && !o.trusted && !r.Force {
+		if o.stored != nil && !o.kept && !r.Force {
 			if err := r.confirm(ctx, o); err != nil {
 				return err
 			}
 		}
-		if !o.trusted {
+		if !o.kept {
 			o.Notices = append(o.Notices, pair.Notices...)
 		}
 		if o == j.main() {

@@ -34,7 +34,7 @@ func (r *run) deliver(ctx context.Context, j *job) {
 
 // publish pushes an output's draft, or else repairs and signs the copy that the mirror has.
 func (r *run) publish(ctx context.Context, o *output) (*packager.Publication, error) {
-	if !o.trusted {
+	if !o.kept {
 		return r.push(ctx, o, o.draft, r.Force)
 	}
 	lacksProvenance := o.stored.LacksProvenance(r.Signer.Key.Fingerprint())
@@ -128,18 +128,19 @@ func (o *output) finish(publication *packager.Publication, dryRun bool) {
 		o.Status = Replaced
 	case slices.Contains(done, oci.Pushed), o.Repaired:
 		o.Status = Published
+	case o.Unconfirmed:
+		o.Status = Present
 	default:
 		o.Status = Unchanged
 	}
 	if o.stored != nil && o.stored.Digest() != publication.Parent.Digest {
 		o.Replaces = o.stored.Digest()
 	}
-	o.SealOnly = o.sealOnly
 	o.CRDs = publication.CRDs
 	if publication.Origin.Upstream == o.Upstream { // A copy from another mirror is reissued there, and not here.
 		o.Format = publication.Format
 	}
-	if dryRun && o.Status != Unchanged {
+	if dryRun && !o.Status.isIdle() {
 		o.Status = Planned
 		return
 	}

@@ -5,24 +5,26 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 
 	"github.com/crdsplit/crdsplit/packager/mirror"
 )
 
 func ExampleSync() {
-	layout, err := os.MkdirTemp("", "mirror")
+	folder, err := os.MkdirTemp("", "mirror")
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(layout)
+	defer os.RemoveAll(folder)
 
 	// LoadConfig reads the same from a crdsplit.yaml file.
 	config := &mirror.Config{
-		Destination: layout,
+		Destination: filepath.Join(folder, "layout"),
 		Charts:      []mirror.Entry{{Name: "dns-operator", Repo: "../../charts"}},
 	}
+	opts := mirror.Options{LockFile: filepath.Join(folder, "crdsplit.lock")}
 	for range 2 {
-		report, err := mirror.Sync(context.Background(), config, mirror.Options{})
+		report, err := mirror.Sync(context.Background(), config, opts)
 		if err != nil {
 			fmt.Println(err)
 			return

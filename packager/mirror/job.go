@@ -46,10 +46,9 @@ type output struct {
 	stored *publisher.StoredVersion
 	// wasStored is set if the survey found a copy. Unlike stored, other jobs may read it at any time.
 	wasStored bool
-	// trusted is set once stored is known to be crdsplit's own work, from this upstream and these options.
-	trusted bool
-	// sealOnly is set if nothing but its seal says so.
-	sealOnly bool
+	// kept is set once stored is to stay. Unless it is Unconfirmed, it is then known to be crdsplit's
+	// own work, from this upstream and these options.
+	kept bool
 	// cosigned is set if stored has the cosign signatures that this run asks for.
 	cosigned bool
 	// needsDraft is set if the output must be built: to push it, to check stored, or to repair that.

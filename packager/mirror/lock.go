@@ -49,6 +49,8 @@ type lockRecord struct {
 	// Digest is that of the published manifest.
 	Digest    string          `yaml:"digest"`
 	Companion lockedCompanion `yaml:"companion,omitempty"`
+	// Unconfirmed is set while nothing but a seal speaks for Digest. Such a record vouches for nothing.
+	Unconfirmed bool `yaml:"unconfirmed,omitempty"`
 	// CosignedBy is the identity of the last cosign key that was seen to have signed the charts.
 	CosignedBy string `yaml:"cosignedBy,omitempty"`
 	// ImageOptions is the digest of the options with which Images were found.
@@ -91,7 +93,8 @@ func (r *lockRecord) listing() source.Listing {
 // lockVersion returns the oldest format that can hold the record. A file is written in the oldest
 // that can hold it, so that a mirror which uses nothing new keeps its lock file as it is.
 func (r *lockRecord) lockVersion() int {
-	if cmp.Or(r.ListedName, r.ListedVersion, r.Commit, r.Verified, r.CosignedBy, r.ImageOptions) != "" {
+	newer := cmp.Or(r.ListedName, r.ListedVersion, r.Commit, r.Verified, r.CosignedBy, r.ImageOptions)
+	if newer != "" || r.Unconfirmed {
 		return 2
 	}
 	return 1

@@ -99,7 +99,7 @@ func (r *run) checkLocked(o *output, digest string) error {
 		return fmt.Errorf("%w: %s does not have %s", ErrLock, r.LockFile, o.Title())
 	}
 	// Without the key, a dry run cannot know the digest of a signed chart.
-	unsigned := r.DryRun && r.Signer.Key == nil && r.config.Sign.Key != "" && !o.trusted
+	unsigned := r.DryRun && r.Signer.Key == nil && r.config.Sign.Key != "" && !o.kept
 	demanded := r.lockedDigest(o.locked)
 	if demanded == "" || demanded == digest || unsigned {
 		return nil

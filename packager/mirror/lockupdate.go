@@ -26,15 +26,16 @@ func (r *run) updateLock(outputs []*output) {
 
 func (r *run) newRecord(o *output) *lockRecord {
 	record := &lockRecord{
-		Name:       o.Name,
-		Version:    o.Version,
-		Repo:       o.Repo,
-		From:       o.From,
-		Upstream:   o.Upstream,
-		Options:    o.options,
-		Repository: r.config.repository(),
-		Digest:     o.Parent.Digest,
-		CosignedBy: r.cosigner.Identity(),
+		Name:        o.Name,
+		Version:     o.Version,
+		Repo:        o.Repo,
+		From:        o.From,
+		Upstream:    o.Upstream,
+		Options:     o.options,
+		Repository:  r.config.repository(),
+		Digest:      o.Parent.Digest,
+		Unconfirmed: o.Unconfirmed,
+		CosignedBy:  r.cosigner.Identity(),
 	}
 	if o.Companion != nil {
 		record.Companion = lockedCompanion{o.Companion.Name, o.Companion.Digest}

@@ -42,13 +42,17 @@ type Status string
 const (
 	Published   Status = "published" // it was new, or the mirror had lost a part of it
 	Replaced    Status = "replaced"  // by force, or to add a provenance
-	Unchanged   Status = "unchanged" // the mirror had all of it
+	Unchanged   Status = "unchanged" // the mirror had all of it, and it is crdsplit's own
+	Present     Status = "present"   // the mirror had all of it; see [VersionReport.Unconfirmed]
 	Planned     Status = "planned"   // a run that is not dry would publish or replace it
 	Held        Status = "held"      // see [ErrBreaking]
 	Drifted     Status = "drifted"   // see [ErrDrift]
 	Failed      Status = "failed"
 	Interrupted Status = "interrupted"
 )
+
+// isIdle reports whether a version needed no work.
+func (s Status) isIdle() bool { return s == Unchanged || s == Present }
 
 // These notices are the mirror's own. The others come from the split.
 const (
@@ -78,9 +82,10 @@ type VersionReport struct {
 	Replaces string `json:"replaces,omitempty"`
 	// Repaired is set if a lost tag, manifest or blob was put back, or in a dry run would be.
 	Repaired bool `json:"repaired,omitempty"`
-	// SealOnly is set if the mirror's copy was in no lock file, and was neither rebuilt nor proved.
-	// Its seal fits, but whoever may push can compute one. [Options.Recheck] checks it in full.
-	SealOnly bool `json:"sealOnly,omitempty"`
+	// Unconfirmed is set if the run had no lock file, and checked only the seal of the mirror's copy,
+	// which whoever may push can compute. The next run with a lock file checks it in full, as does
+	// [Options.Recheck].
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// CRDs has the fingerprint of each of the chart's CRDs, by name.
 	CRDs map[string]string `json:"crds,omitempty"`
 	// Changes is the first comparison of a new version's CRDs, and MoreChanges has the others. They
@@ -136,6 +141,7 @@ func isOlderFormat(chartFormat string) bool {
 func (v *VersionReport) fail(err error) {
 	v.Err = err
 	v.Error = err.Error()
+	v.Unconfirmed = false
 	switch {
 	case errors.Is(err, context.Canceled):
 		v.Status = Interrupted
@@ -226,7 +232,8 @@ func (r *Report) Summary() string {
 		counts[version.Status]++
 	}
 	var parts []string
-	for _, status := range []Status{Published, Replaced, Planned, Unchanged, Held, Drifted, Failed, Interrupted} {
+	order := []Status{Published, Replaced, Planned, Unchanged, Present, Held, Drifted, Failed, Interrupted}
+	for _, status := range order {
 		if counts[status] > 0 {
 			parts = append(parts, fmt.Sprint(counts[status], " ", status))
 		}

@@ -86,7 +86,7 @@ func (s *series) work(ctx context.Context, j *job) {
 	j.download = nil
 	for _, o := range j.outputs {
 		o.draft = nil
-		if s.Progress != nil && ctx.Err() == nil && o.Status != Unchanged {
+		if s.Progress != nil && ctx.Err() == nil && !o.Status.isIdle() {
 			s.Progress(o.VersionReport)
 		}
 	}

@@ -64,47 +64,39 @@ func (r *run) verify(ctx context.Context, j *job) error {
 	return recipe.policy.Verify(ctx, r.sources, j.chart)
 }
 
-// assess decides whether an output's copy in the mirror is trusted, and whether a draft is needed.
+// assess decides whether an output's copy in the mirror is kept, and whether a draft is needed.
 func (r *run) assess(ctx context.Context, o *output) error {
-	trusted, err := r.mayKeepUnbuilt(ctx, o)
-	if err != nil {
-		return err
-	}
-	o.trusted = trusted
-	o.sealOnly = trusted && !r.lockVouches(o) && !o.isCopy()
-	o.needsDraft = !trusted || o.repairNeedsDraft()
-	return nil
-}
-
-// mayKeepUnbuilt reports whether the mirror has a copy that this run may keep, and sign, without a rebuild.
-func (r *run) mayKeepUnbuilt(ctx context.Context, o *output) (bool, error) {
+	o.kept = false
+	o.Unconfirmed = false
+	o.needsDraft = true
 	if o.stored == nil {
-		return false, nil
+		return nil
 	}
 	fingerprint := r.Signer.Key.Fingerprint()
 	strayTag := o.stored.CheckTags(fingerprint)
 	// In a locked run, force has nothing to change about a copy that is whole and as the lock says.
 	asLocked := r.Locked && r.lockVouches(o) && strayTag == nil && o.stored.IsWhole()
 	if r.Force && !asLocked {
-		return false, nil
+		return nil
 	}
 	if strayTag != nil {
-		return false, strayTag
+		return strayTag
 	}
-	if !r.trustsUnbuilt(o) {
-		return false, nil
+	trusted := r.trustsUnbuilt(o)
+	if !trusted && !r.passesOnSeal(o) {
+		return nil
 	}
-
 	if err := r.noteCosigned(ctx, o); err != nil {
-		return false, err
+		return err
 	}
-	if o.cosigned && !o.stored.LacksProvenance(fingerprint) {
-		return true, nil
+	needsSignature := !o.cosigned || o.stored.LacksProvenance(fingerprint)
+	if needsSignature && !r.lockVouches(o) {
+		return nil
 	}
-	// A lock may have taken a digest on the word of a seal. So its word is enough for a signature
-	// only where no rebuild could give that digest.
-	rebuildable := !isOlderFormat(o.stored.Publication().Format) && o.job.gone == nil
-	return r.lockVouches(o) && !rebuildable, nil
+	o.kept = true
+	o.Unconfirmed = !trusted
+	o.needsDraft = o.repairNeedsDraft()
+	return nil
 }
 
 // repairNeedsDraft reports whether the mirror's copy has lost something that a rebuild could give.

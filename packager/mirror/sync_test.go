@@ -36,15 +36,15 @@ func TestSecondRunAsksOnlyForWhatMustBeThere(t *testing.T) {
 		t.Errorf("the run downloaded what it had just pushed: %q", pulls)
 	}
 	lock := f.lock()
-	for _, lockBefore := range []string{lock, ""} {
+	for lockBefore, status := range map[string]Status{lock: Unchanged, "": Present} {
 		f.setLock(lockBefore)
-		f.sync(config, Options{}, "a 1.10.0 unchanged, a v2.0.0 unchanged, plain 1.1.0+up1 unchanged")
+		f.sync(config, Options{}, fmt.Sprintf("a 1.10.0 %[1]s, a v2.0.0 %[1]s, plain 1.1.0+up1 %[1]s", status))
 		f.wantNoDownloads()
 		const index, tags, blobs = 1, 7, 10
 		if got := append(f.upstream.Requests(), f.registry.Requests()...); len(got) != index+tags+blobs {
 			t.Errorf("want one request for the index, each tag and each blob, got %q", got)
 		}
-		wantEqual(t, lock, f.lock())
+		wantEqual(t, status == Unchanged, lock == f.lock())
 	}
 }
 
@@ -194,7 +194,7 @@ func many(t *testing.T) (f *fixture, config *Config, lock string) {
 
 func (f *fixture) wantComplete(config *Config, lock string) {
 	f.t.Helper()
-	report, err := f.try(config, Options{})
+	report, err := f.try(config, Options{Recheck: f.lock() == ""})
 	if err != nil || report.Summary() != "18 unchanged" {
 		f.t.Fatal(err, report.Summary())
 	}

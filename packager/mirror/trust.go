@@ -17,42 +17,38 @@ func (r *run) lockedDigest(record *lockRecord) string {
 	return record.Digest
 }
 
-// lockVouches reports whether the mirror has the digest that the lock records.
+// lockVouches reports whether the mirror has the digest of a confirmed record of the lock.
 func (r *run) lockVouches(o *output) bool {
-	return o.stored != nil && o.locked != nil && o.locked.Digest == o.stored.Digest()
+	return o.stored != nil && o.locked != nil && o.locked.Digest == o.stored.Digest() && !o.locked.Unconfirmed
 }
 
 // lockObjects reports whether the mirror has another digest than the lock demands.
 func (r *run) lockObjects(o *output) bool {
-	return o.stored != nil && r.lockedDigest(o.locked) != "" && !r.lockVouches(o)
+	demanded := r.lockedDigest(o.locked)
+	return o.stored != nil && demanded != "" && demanded != o.stored.Digest()
 }
 
-// trustsUnbuilt reports whether the mirror's copy can be taken for what this run would publish,
-// without a rebuild.
+// trustsUnbuilt reports whether the mirror's copy is known to be crdsplit's own without a rebuild.
 func (r *run) trustsUnbuilt(o *output) bool {
-	switch {
-	case r.Recheck && !o.isCopy():
-		return false
-	case r.lockVouches(o):
+	if r.lockVouches(o) && (!r.Recheck || o.isCopy()) {
 		return o.locked.Upstream == o.job.chart.Digest && o.locked.Options == o.options
-	case r.lockObjects(o):
-		return false
-	case o.isCopy():
-		return true
-	case r.lock.exists() && !r.Locked && r.Shard.Count == 0:
-		// Anyone can compute a seal, so none gets a version into a lock file that is being kept.
-		// A dry run checks as much, since it stands for the run that would write the file.
-		return false
 	}
-	return o.stored.IsSealed() && o.stored.Origin() == o.origin()
+	return o.isCopy() && !r.lockObjects(o)
 }
 
-// confirm holds the mirror's copy against the output's draft, and trusts it if it is the same or
-// can be proved. A copy that says that it was made in another way stays untrusted, and the push
+// passesOnSeal reports whether a run may leave the mirror's copy unconfirmed. Whoever may push can
+// compute a seal, so only a run with no lock file does, and only where it has nothing to write.
+func (r *run) passesOnSeal(o *output) bool {
+	return !r.lock.exists() && !r.Recheck && o.stored.IsWhole() && o.stored.IsSealed() &&
+		o.stored.Origin() == o.origin()
+}
+
+// confirm holds the mirror's copy against the output's draft, and keeps it if it is the same or
+// can be accounted for. A copy that says that it was made in another way is not kept, and the push
 // then reports the conflict.
 func (r *run) confirm(ctx context.Context, o *output) error {
 	if o.draft.Digest() == o.stored.Digest() {
-		o.trusted = true
+		o.kept = true
 		return nil
 	}
 	if r.lockObjects(o) {
@@ -63,24 +59,44 @@ func (r *run) confirm(ctx context.Context, o *output) error {
 		return err
 	}
 	if o.draft.HasArchivesOf(o.stored) {
-		o.trusted = true
+		o.kept = true
 		return nil
 	}
 	if o.stored.Origin() != o.origin() {
 		return nil
 	}
-	if err := r.prove(ctx, o); err != nil {
+	if err := r.accountFor(ctx, o); err != nil {
 		return err
 	}
-	o.trusted = true
+	o.kept = true
 	return nil
 }
 
-// prove holds a copy that another release of crdsplit may have made against upstream.
+// accountFor returns an error unless all that can render in a copy with other archives than the
+// draft's is upstream's or crdsplit's.
+func (r *run) accountFor(ctx context.Context, o *output) error {
+	if isOlderFormat(o.stored.Publication().Format) {
+		return r.prove(ctx, o)
+	}
+	// Another build of this release may have compressed the same files in another way.
+	same, err := o.draft.HasFilesOf(ctx, o.stored)
+	if err == nil && !same {
+		return fmt.Errorf("%w: no rebuild gives the mirror's copy, so it was changed, or another release made it",
+			packager.ErrForeign)
+	}
+	return err
+}
+
+// prove holds a copy in an older chart format against upstream.
 func (r *run) prove(ctx context.Context, o *output) error {
 	archive, err := o.stored.Pull(ctx, o.Name)
 	if err != nil {
 		return err
+	}
+	// The proof takes a chart's word for its options.
+	if !o.draft.HasOptionsOf(archive) {
+		return fmt.Errorf("%w: the mirror's copy was changed, or an earlier release split it in another way",
+			packager.ErrForeign)
 	}
 	split := o.job.recipe.split
 	defer r.limits.takeCore(o.job)()
@@ -94,6 +110,9 @@ func (r *run) prove(ctx context.Context, o *output) error {
 			return o.stored.Pull(ctx, name)
 		},
 	})
+	if mismatch, ok := errors.AsType[*packager.MismatchError](err); ok {
+		err = mismatch // The proof's own advice is not for a mirror.
+	}
 	if errors.Is(err, packager.ErrProof) || errors.Is(err, packager.ErrInvalid) {
 		return fmt.Errorf("%w: the mirror's copy was changed, or an earlier release split it wrongly: %w",
 			packager.ErrForeign, err)

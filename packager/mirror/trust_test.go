@@ -91,7 +91,7 @@ func TestAForeignChartIsReportedAndLeftAlone(t *testing.T) {
 	}
 }
 
-func TestAForgedSealGetsNoSignatureAndNoPlaceInAKeptLock(t *testing.T) {
+func TestAForgedSealVouchesForNothing(t *testing.T) {
 	f := newFixture(t, operator(t, "a", "1.0.0"), operator(t, "b", "1.0.0"))
 	f.sync(f.config("name: b"), Options{}, "b 1.0.0 published")
 	lockOfB := f.lock()
@@ -110,13 +110,52 @@ func TestAForgedSealGetsNoSignatureAndNoPlaceInAKeptLock(t *testing.T) {
 	wantError(t, f.sync(config, Options{Recheck: true}, "a 1.0.0 failed").Err(), packager.ErrForeign, "was changed")
 	wantEqual(t, "", f.lock())
 
-	// A first lock takes the seal's word, and says so. Neither a recheck nor a signature takes that lock's.
-	wantEqual(t, true, f.sync(config, Options{}, "a 1.0.0 unchanged").Charts[0].SealOnly)
-	wantError(t, f.sync(config, Options{Recheck: true}, "a 1.0.0 failed").Err(), packager.ErrForeign, "was changed")
+	// A first lock marks the record, and no later run takes its word.
+	f.sync(config, Options{}, "a 1.0.0 present")
+	marked := f.lock()
+	wantEqual(t, true, strings.Contains(marked, "unconfirmed: true") && strings.Contains(marked, "lockVersion: 2"))
 	key, _ := newKey(t)
-	report := f.sync(config, Options{Signer: sign.Signer{Key: key}}, "a 1.0.0 failed")
-	wantError(t, report.Err(), packager.ErrForeign, "was changed")
+	signer := sign.Signer{Key: key}
+	for _, opts := range []Options{
+		{}, {Recheck: true}, {DryRun: true}, {Locked: true}, {Shard: Shard{Count: 1}}, {Signer: signer},
+		{Locked: true, Signer: signer},
+	} {
+		wantError(t, f.sync(config, opts, "a 1.0.0 failed").Err(), packager.ErrForeign, "")
+		f.wantNoWrites()
+		wantEqual(t, marked, f.lock())
+	}
+	wantError(t, f.sync(config, Options{Locked: true, Force: true}, "a 1.0.0 failed").Err(), ErrLock, "")
+
+	// With no lock file, nothing is signed or repaired on a seal's word either.
+	f.setLock("")
+	wantError(t, f.sync(config, Options{Signer: signer}, "a 1.0.0 failed").Err(), packager.ErrForeign, "")
+	f.lose("m/a-crds/manifests/1.0.0")
+	wantError(t, f.sync(config, Options{}, "a 1.0.0 failed").Err(), packager.ErrForeign, "")
 	f.wantNoWrites()
+
+	f.setLock(marked)
+	f.sync(config, Options{Force: true}, "a 1.0.0 replaced")
+	wantEqual(t, lockOfA, f.lock())
+}
+
+func TestAPresentVersionIsConfirmedOnce(t *testing.T) {
+	f := newFixture(t, operator(t, "a", "1.0.0"))
+	config := f.config("name: a")
+	f.sync(config, Options{}, "a 1.0.0 published")
+	confirmed := f.lock()
+	f.setLock("")
+	f.sync(config, Options{DryRun: true}, "a 1.0.0 present")
+	wantEqual(t, true, f.sync(config, Options{}, "a 1.0.0 present").Charts[0].Unconfirmed)
+	f.wantNoDownloads()
+
+	for _, opts := range []Options{{Locked: true}, {}} {
+		wantEqual(t, false, f.sync(config, opts, "a 1.0.0 unchanged").Charts[0].Unconfirmed)
+		wantEqual(t, 1, len(f.upstream.Requests(".tgz")))
+		f.wantNoWrites()
+	}
+	wantEqual(t, confirmed, f.lock())
+	f.sync(config, Options{}, "a 1.0.0 unchanged")
+	f.wantNoDownloads()
 }
 
 // The format is an annotation too, so a forger may claim one that this release cannot rebuild.
@@ -160,10 +199,10 @@ func TestARecheckLeavesItsOwnWorkAsItIs(t *testing.T) {
 	config := f.config("name: a")
 	f.sync(config, Options{}, "a 1.0.0 published")
 	lock := f.lock()
-	wantEqual(t, false, f.sync(config, Options{}, "a 1.0.0 unchanged").Charts[0].SealOnly)
+	wantEqual(t, false, f.sync(config, Options{}, "a 1.0.0 unchanged").Charts[0].Unconfirmed)
 	for _, lockBefore := range []string{lock, ""} {
 		f.setLock(lockBefore)
-		wantEqual(t, false, f.sync(config, Options{Recheck: true}, "a 1.0.0 unchanged").Charts[0].SealOnly)
+		wantEqual(t, false, f.sync(config, Options{Recheck: true}, "a 1.0.0 unchanged").Charts[0].Unconfirmed)
 		wantEqual(t, 1, len(f.upstream.Requests(".tgz")))
 		f.wantNoWrites()
 		wantEqual(t, lock, f.lock())

@@ -3,7 +3,6 @@ package publisher
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/oci"
@@ -161,10 +160,3 @@ func (d *Draft) Digest() string {
 
 // IsCopy reports whether the draft is to be copied as it is from another crdsplit mirror.
 func (d *Draft) IsCopy() bool { return d.original != nil }
-
-// HasArchivesOf reports whether a stored version holds the draft's archives and nothing else.
-func (d *Draft) HasArchivesOf(stored *StoredVersion) bool {
-	return slices.EqualFunc(d.charts, stored.charts, func(ours draftChart, theirs *storedChart) bool {
-		return theirs.ChartDigest == ours.artifact.ChartDigest && holdsOneArchive(theirs.Manifest)
-	})
-}

@@ -172,13 +172,13 @@ func (s *StoredVersion) LacksProvenance(fingerprint string) bool {
 	return fingerprint != "" && s.parent().Signer != fingerprint
 }
 
-// IsSealed reports whether the manifests alone show that nothing has changed since crdsplit wrote them.
+// IsSealed reports whether each manifest has a seal that fits its origin and its blobs.
 func (s *StoredVersion) IsSealed() bool {
 	origin := s.Origin()
 	if len(s.charts) == 1 && s.ArchiveDigest() == origin.Upstream {
 		return s.CheckSeals() == nil // Upstream's digest is as good as a seal.
 	}
-	// An older format is signed on a lock file's word alone, so no seal may get one into that file.
+	// The first format had no seals, and this release cannot tell what those of a later one mean.
 	if s.parent().Annotations[annotationFormat] != format.Current {
 		return false
 	}

@@ -152,7 +152,7 @@ func verifyArchives(ctx context.Context, in verifyInput, progress worker.Progres
 		result.Engines, err = w.proveAtLength(ctx, p, opts.Seed, progress)
 	}
 	if err == nil {
-		err = p.CheckFiles()
+		err = w.checkFiles(ctx, p, parent, companion)
 	}
 	if errors.Is(err, ErrProof) && companion.Format == "1" {
 		return nil, fmt.Errorf("%w; an earlier crdsplit made this chart, so split upstream's again", err)
