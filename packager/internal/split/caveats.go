@@ -21,6 +21,13 @@ func (s *splitter) otherCaveats() []string {
 			"%[1]s.installOnce=false also needs %[1]s.folders.SUBCHART=false while one of these is on: %[2]s.",
 			s.name, brief(folders)))
 	}
+	top := s.inv.Chart
+	globals, _ := top.Helm.Values["global"].(map[string]any)
+	if top.Helm.Metadata.Dependencies == nil && len(top.Subcharts) > 0 && len(globals) > 0 {
+		caveats = append(caveats, "Upstream lists no dependencies and the parent must, so Helm now copies the "+
+			"defaults under global into each subchart. To remove one with null, or to give a table another type, "+
+			"also set SUBCHART.global.KEY=null at every depth.")
+	}
 	if len(s.skipping) > 0 {
 		caveats = append(caveats, fmt.Sprintf(
 			"Upstream leaves out a CRD that the cluster already has, so its upgrade would delete it. "+
