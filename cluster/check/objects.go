@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kuberuntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -54,9 +55,12 @@ func (c checker) objects(ctx context.Context, u upgrade, outcome *Outcome) error
 			if err != nil {
 				return err
 			}
+			// No schema has a say in these, and they are often half of an object.
+			unstructured.RemoveNestedField(object, "metadata", "managedFields")
+			ref := objects.RefOf(object)
 			lost, failed := pass.judge(ctx, object)
-			losses.Add(objects.RefOf(object), lost)
-			failures.Add(objects.RefOf(object), failed)
+			losses.Add(ref, lost)
+			failures.Add(ref, failed)
 			return nil
 		})
 		if err != nil {
@@ -110,11 +114,13 @@ func (u upgrade) readings() []reading {
 func (u upgrade) compile(r reading) (err error) {
 	for i := range r.judges {
 		j := &r.judges[i]
-		j.live, err = apiserver.NewSchema(&u.live.Spec, apiserver.Version(&u.live.Spec, j.baseline))
+		live := apiserver.Root(&u.live.Spec, apiserver.Version(&u.live.Spec, j.baseline))
+		next := apiserver.Root(&u.next.Spec, apiserver.Version(&u.next.Spec, j.version))
+		j.live, err = apiserver.CompileChanges(live, next)
 		if err != nil {
 			return err
 		}
-		j.next, err = apiserver.NewSchema(&u.next.Spec, apiserver.Version(&u.next.Spec, j.version))
+		j.next, err = apiserver.CompileChanges(next, live)
 		if err != nil {
 			return err
 		}
@@ -167,40 +173,35 @@ func readableVersion(crd *cluster.CRD) string {
 // several versions do to it is told of the first.
 func (r reading) judge(ctx context.Context, object map[string]any) (lost, failed []objects.Problem) {
 	for _, j := range r.judges {
-		after := treat(ctx, j.next, object)
-		if len(after.lost) == 0 && len(after.failed) == 0 {
+		after := kuberuntime.DeepCopyJSON(object)
+		lostAfter := j.next.Prune(after)
+		failedAfter := j.next.Validate(ctx, after)
+		if len(lostAfter) == 0 && len(failedAfter) == 0 {
 			continue
 		}
-		before := treat(ctx, j.live, object)
-		for _, path := range after.lost {
-			if _, known := slices.BinarySearch(before.lost, path); !known {
+
+		before := kuberuntime.DeepCopyJSON(object)
+		lostBefore := j.live.Prune(before)
+		for _, path := range lostAfter {
+			if _, known := slices.BinarySearch(lostBefore, path); !known {
 				lost = addProblem(lost, objects.Problem{Version: j.version, Path: objects.FieldPath(path)})
 			}
 		}
+		if len(failedAfter) == 0 {
+			continue
+		}
+
 		failedBefore := map[string]bool{}
-		for _, failure := range before.failed {
+		for _, failure := range j.live.Validate(ctx, before) {
 			failedBefore[failure.Error()] = true
 		}
-		for _, failure := range after.failed {
+		for _, failure := range failedAfter {
 			if !failedBefore[failure.Error()] {
 				failed = addProblem(failed, problemOf(j.version, failure))
 			}
 		}
 	}
 	return lost, failed
-}
-
-// treatment is what the API server does to an object under one schema.
-type treatment struct {
-	// lost is sorted.
-	lost   []string
-	failed field.ErrorList
-}
-
-func treat(ctx context.Context, schema *apiserver.Schema, object map[string]any) treatment {
-	object = kuberuntime.DeepCopyJSON(object)
-	lost := schema.Prune(object)
-	return treatment{lost: lost, failed: schema.Validate(ctx, object)}
 }
 
 func addProblem(problems []objects.Problem, problem objects.Problem) []objects.Problem {

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -29,26 +30,35 @@ type Schema struct {
 	rules *cel.Validator
 }
 
-// NewSchema compiles the schema of a version. For a CRD that prunes nothing, as those of
-// v1beta1 did by default, or a version without a schema, the result accepts and keeps everything.
+// NewSchema compiles the schema of a version.
 func NewSchema(crd *v1.CustomResourceDefinitionSpec, v *v1.CustomResourceDefinitionVersion) (*Schema, error) {
+	return Compile(Root(crd, v))
+}
+
+// Root returns the schema of a version. For a CRD that prunes nothing, as those of v1beta1 did by
+// default, or a version without a schema, the result accepts and keeps everything.
+func Root(crd *v1.CustomResourceDefinitionSpec, v *v1.CustomResourceDefinitionVersion) *v1.JSONSchemaProps {
 	if crd.PreserveUnknownFields || v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
-		return Compile(&v1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)})
+		return &v1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
 	}
-	return Compile(v.Schema.OpenAPIV3Schema)
+	return v.Schema.OpenAPIV3Schema
 }
 
 // Compile is [NewSchema] for a schema by itself.
-func Compile(root *v1.JSONSchemaProps) (*Schema, error) {
-	internal := new(apiextensions.JSONSchemaProps)
-	if err := v1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(root, internal, nil); err != nil {
+func Compile(root *v1.JSONSchemaProps) (*Schema, error) { return compile(root, root) }
+
+// compile takes the shape and the rules from root, and all other checks of values from checked.
+func compile(root, checked *v1.JSONSchemaProps) (*Schema, error) {
+	var whole, part apiextensions.JSONSchemaProps
+	convert := v1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps
+	if err := errors.Join(convert(root, &whole, nil), convert(checked, &part, nil)); err != nil {
 		return nil, err
 	}
-	shape, err := structural.NewStructural(internal)
+	shape, err := structural.NewStructural(&whole)
 	if err != nil {
 		return nil, err
 	}
-	values, _, err := validation.NewSchemaValidator(internal)
+	values, _, err := validation.NewSchemaValidator(&part)
 	if err != nil {
 		return nil, err
 	}

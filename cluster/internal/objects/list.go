@@ -22,7 +22,10 @@ import (
 )
 
 const (
-	pageSize = 500
+	// The first page has firstPage objects, and a later one more if they fit in pageBytes. Each page
+	// costs the API server a pass over all remaining keys, so few pages are faster.
+	firstPage = 500
+	pageBytes = 4 << 20
 	// onlyMetadata asks the API server to leave out all but the metadata of a list's objects.
 	onlyMetadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )
@@ -148,13 +151,14 @@ func (c Collection) Sample(ctx context.Context) (Ref, error) {
 func (c Collection) list(
 	ctx context.Context, accept string, item func([]byte) error, endOfPage func() error,
 ) (int, error) {
-	count := 0
+	count, size, limit := 0, 0, firstPage
 	counted := func(text []byte) error {
 		count++
+		size += len(text)
 		return item(text)
 	}
 	for token := ""; ; {
-		meta, err := c.page(ctx, accept, pageSize, token, counted)
+		meta, err := c.page(ctx, accept, limit, token, counted)
 		if fresh := renewedToken(err); fresh != "" {
 			token = fresh
 			continue
@@ -171,6 +175,10 @@ func (c Collection) list(
 		token = meta.Continue
 		if token == "" {
 			return count, nil
+		}
+		// A list of metadata does not show how much the API server reads for it.
+		if accept != onlyMetadata && size > 0 {
+			limit = max(firstPage, pageBytes/(size/count))
 		}
 	}
 }
