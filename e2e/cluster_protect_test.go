@@ -4,10 +4,15 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
+
+	clusterclient "github.com/crdsplit/crdsplit/cluster"
+	"github.com/crdsplit/crdsplit/cluster/protect"
+	"github.com/crdsplit/crdsplit/cluster/release"
 )
 
 const syncOptions = "argocd.argoproj.io/sync-options"
@@ -131,8 +136,7 @@ func TestProtectTypedList(t *testing.T) {
 	t.Parallel()
 	eachHelm(t, func(_ *testing.T, sh *shell) {
 		st := newStage(sh, false)
-		st.write("app/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n")
-		st.write("app/templates/list.yaml", strings.ReplaceAll(typedList, "DOMAIN", st.domain))
+		st.thingsChart("app", "templates/list.yaml", typedList, st.domain)
 		st.must("install app ./app")
 		(&subject{stage: st}).witness()
 		st.wantExit(3, "cluster", "status", "--check", "-n", st.namespace)
@@ -187,4 +191,106 @@ func wantRow(t *testing.T, table string, words ...string) {
 		}
 	}
 	t.Errorf("no row %q in:\n%s", words, table)
+}
+
+// thingsChart writes a chart with one file, in which DOMAIN stands for an API domain.
+func (st *stage) thingsChart(dir, file, text, domain string) {
+	st.write(dir+"/Chart.yaml", "apiVersion: v2\nname: "+filepath.Base(dir)+"\nversion: 1.0.0\n")
+	st.write(dir+"/"+file, strings.ReplaceAll(text, "DOMAIN", domain))
+}
+
+// TestProtectListHook has a hook that is a list of CRDs, which Helm deletes each time that it runs the hook.
+func TestProtectListHook(t *testing.T) {
+	t.Parallel()
+	const hook = "metadata: {annotations: {helm.sh/hook: 'pre-install,pre-rollback,pre-delete'}}"
+	eachHelm(t, func(_ *testing.T, sh *shell) {
+		st := newStage(sh, false)
+		st.thingsChart("app", "templates/list.yaml", hook+typedList, st.domain)
+		st.must("install app ./app")
+		st.must("upgrade app ./app")
+		(&subject{stage: st}).witness()
+		status := []string{"cluster", "status", "--check", "-n", st.namespace}
+		st.wantExit(3, status...)
+		st.protect("--no-lock")
+		st.wantExit(0, status...)
+		st.must("rollback app 1")
+		st.must("uninstall app")
+		st.wantNothingLost()
+	})
+}
+
+// TestProtectParallelInstalls has two releases whose subcharts' CRDs were both made before either was stored.
+func TestProtectParallelInstalls(t *testing.T) {
+	t.Parallel()
+	st := newStage(newShell(t), true)
+	for _, name := range []string{"app", "other"} {
+		st.write(name+"/Chart.yaml", "{apiVersion: v2, name: "+name+", version: 1.0.0, "+
+			"dependencies: [{name: sub, version: 1.0.0}]}")
+		st.thingsChart(name+"/charts/sub", "crds/list.yaml", typedList, name+".example.com")
+		st.must("install early-" + name + " ./" + name)
+	}
+	st.must("install other ./other")
+	st.must("install app ./app")
+	st.must("uninstall early-app early-other")
+	const ofApp, ofOther = "things.list.app.example.com", "things.list.other.example.com"
+
+	st.protect()
+	st.fail("crdsplit has locked", "kubectl", "delete", "crd", ofApp)
+	st.run("crdsplit", "cluster", "protect", "other", "--yes")
+	if output := st.protect("--undo"); !strings.Contains(output, "Still locked for other releases") {
+		t.Errorf("the undo does not say what stays locked:\n%s", output)
+	}
+	st.fail("crdsplit has locked", "kubectl", "delete", "crd", ofOther)
+	st.run("crdsplit", "cluster", "protect", "other", "--undo", "--yes")
+	labels := st.run("kubectl", "get", "crd", ofApp, ofOther, "--show-labels")
+	if strings.Contains(labels, "crdsplit") {
+		t.Errorf("labels are left:\n%s", labels)
+	}
+}
+
+// TestProtectDuringAnUpgrade runs protect while Helm waits for a hook, with the first revision in memory.
+func TestProtectDuringAnUpgrade(t *testing.T) {
+	t.Parallel()
+	st := newStage(newShell(t), false)
+	st.thingsChart("app", "templates/list.yaml", typedList, st.domain)
+	st.must("install app ./app")
+	(&subject{stage: st}).witness()
+	st.write("app/templates/job.yaml", `{apiVersion: batch/v1, kind: Job,
+metadata: {name: wait, annotations: {helm.sh/hook: post-upgrade}},
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}`)
+	upgraded := make(chan result, 1)
+	go func() { upgraded <- st.try("helm", "upgrade", "app", "./app", "--timeout=1m") }()
+	if !eventually(func() bool { return st.run("kubectl", "get", "jobs", "-o", "name") != "" }) {
+		t.Fatal("the hook has not started")
+	}
+
+	// The second run has nothing left to write, and Helm is still at work.
+	for range 2 {
+		st.fail("is pending-upgrade", "crdsplit", "cluster", "protect", "app", "--no-lock", "--yes")
+	}
+	st.run("kubectl", "patch", "job", "wait", "--subresource=status", "--type=merge", "--patch", `{"status": {
+"startTime": "2026-01-01T00:00:00Z", "completionTime": "2026-01-01T00:00:00Z", "succeeded": 1,
+"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]}}`)
+	<-upgraded
+	st.wantExit(3, "cluster", "status", "--check", "-n", st.namespace)
+
+	// This upgrade comes between the plan and the answer to its question.
+	client, err := clusterclient.Connect(t.Context(), clusterclient.Options{
+		Kubeconfig: filepath.Join(st.home, ".kube", "config"),
+	})
+	check(t, err)
+	inventory, releases, err := release.Survey(t.Context(), client, "app")
+	check(t, err)
+	plan, err := protect.NewPlan(t.Context(), client, inventory, releases, false)
+	check(t, err)
+	st.must("upgrade app ./app --no-hooks")
+	check(t, plan.Apply(t.Context()))
+	if err := plan.Confirm(t.Context(), "app"); !errors.Is(err, release.ErrChanged) {
+		t.Errorf("the new revision is unprotected, but the confirmation gives %v", err)
+	}
+
+	st.protect("--no-lock")
+	st.must("rollback app 1")
+	st.must("uninstall app")
+	st.wantNothingLost()
 }

@@ -165,6 +165,7 @@ func TestCheckOfARelease(t *testing.T) {
 
 	st.write("app/templates/crds.yaml", bounded)
 	st.fail("Deleted with its 1 object", "crdsplit", "cluster", "check", "app", "--release=app")
+	st.fail("Deleted with its 1 object", "crdsplit", "cluster", "check", "app")
 	st.run("kubectl", "annotate", "crd", "gadgets."+st.domain, "helm.sh/resource-policy=keep")
 	st.run("crdsplit", "cluster", "check", "app", "--release=app")
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/crdsplit/crdsplit/cluster"
 	"github.com/crdsplit/crdsplit/cluster/internal/spec"
@@ -156,12 +155,11 @@ func (p *Plan) renderInsisting(
 	delete(call.values, "overwrite")
 	rendered, err = p.renderCompanion(ctx, move, *call)
 
-	// The second wording is that of chart format 1.
-	if ca := p.liveCA(move); ca != nil && mentions(err, "[crdsplit:random]", "upstream generates part of the CRD") {
+	if ca := p.liveCA(move); ca != nil && isRefusal(err, format.RefusalRandom) {
 		call.values["caBundle"] = base64.StdEncoding.EncodeToString(ca)
 		rendered, err = p.renderCompanion(ctx, move, *call)
 	}
-	if mentions(err, "[crdsplit:adoption]") {
+	if isRefusal(err, format.RefusalAdoption) {
 		refusal = err
 		call.values["overwrite"] = true
 		rendered, err = p.renderCompanion(ctx, move, *call)
@@ -169,12 +167,9 @@ func (p *Plan) renderInsisting(
 	return rendered, refusal, err
 }
 
-// mentions reports whether an error's message holds any of the phrases, by which alone Helm passes on why
-// a chart has refused to render.
-func mentions(err error, phrases ...string) bool {
-	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool {
-		return strings.Contains(err.Error(), phrase)
-	})
+// isRefusal reports whether Helm has failed because the chart refuses to render for that reason.
+func isRefusal(err error, refusal format.Refusal) bool {
+	return err != nil && format.RefusalIn(err.Error()) == refusal
 }
 
 // liveCA returns the CA of the conversion webhooks of the CRDs to adopt, or nil.

@@ -89,6 +89,20 @@ func (p *Plan) move(ctx context.Context, move *Move) error {
 			return err
 		}
 	}
+	return p.requireNoneStored(ctx, move)
+}
+
+// requireNoneStored fails if a Helm command that ran meanwhile has stored a revision with CRDs.
+func (p *Plan) requireNoneStored(ctx context.Context, move *Move) error {
+	now, err := release.GetIn(ctx, p.client, move.release.Namespace, move.Name)
+	if err != nil {
+		return err
+	}
+	for _, revision := range now.Revisions {
+		if slices.ContainsFunc(revision.CRDs, isStored) {
+			return release.ErrChanged
+		}
+	}
 	return nil
 }
 

@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -34,7 +33,7 @@ var (
 	// ErrNotMirrored means that the mirror lacks the split of a release's chart in that version.
 	ErrNotMirrored = pair.ErrMissing
 	// ErrBusy means that something else is at work on a release, or has left it half upgraded.
-	ErrBusy = errors.New("the release is not at rest")
+	ErrBusy = release.ErrBusy
 	// ErrUnfit means that the companion cannot take a CRD over as it is.
 	ErrUnfit = errors.New("the companion cannot adopt the CRDs")
 	// ErrDestructive means that the mirror's chart lacks an object that the release has.
@@ -122,36 +121,34 @@ func (p *Plan) findMoves(ctx context.Context, releases []*release.Release) error
 		}
 	}
 
-	var (
-		lacking []string
-		mu      sync.Mutex
-	)
 	err := p.eachMove(ctx, "Fetching charts", func(ctx context.Context, move *Move) error {
 		err := p.fetchCharts(ctx, move)
-		if pair.IsNeedless(move.release, err) {
+		if errors.Is(err, ErrNotMirrored) || pair.IsNeedless(move.release, err) {
 			return nil
 		}
-		if !errors.Is(err, ErrNotMirrored) {
-			return err
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		lacking = append(lacking, fmt.Sprintf("%s %s (release %s)", move.Chart, move.Version, move.release))
-		return nil
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	if len(lacking) > 0 {
-		slices.Sort(lacking)
-		return fmt.Errorf("%w the split of %s", ErrNotMirrored, cluster.Some(lacking))
-	}
-
-	p.Moves = slices.DeleteFunc(p.Moves, func(move *Move) bool { return move.parent == nil })
 	for _, move := range p.Moves {
+		if move.parent == nil {
+			continue
+		}
 		if err := p.readState(move); err != nil {
 			return fmt.Errorf("%s: %w", move.release, err)
 		}
+	}
+
+	// This comes after the charts are read, because those explain CRDs that seemed to be another release's.
+	var lacking []string
+	for _, move := range p.Moves {
+		if move.parent == nil && len(move.release.CRDs)+len(p.inventory.Likely(move.release)) > 0 {
+			lacking = append(lacking, fmt.Sprintf("%s %s (release %s)", move.Chart, move.Version, move.release))
+		}
+	}
+	if len(lacking) > 0 {
+		return fmt.Errorf("%w the split of %s", ErrNotMirrored, cluster.Some(lacking))
 	}
 	p.Moves = slices.DeleteFunc(p.Moves, func(move *Move) bool { return len(move.release.CRDs) == 0 })
 	return nil

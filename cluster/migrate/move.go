@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/crdsplit/crdsplit/cluster"
@@ -118,7 +117,7 @@ func (p *Plan) readState(move *Move) error {
 			move.copies[crd.Name] = crd
 		}
 	}
-	p.inventory.Attribute(move.release, slices.Collect(maps.Keys(move.copies))...)
+	p.inventory.LearnChart(move.release, delivered)
 	if len(move.release.CRDs) == 0 {
 		return nil
 	}

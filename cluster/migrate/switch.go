@@ -15,6 +15,7 @@ import (
 	"github.com/crdsplit/crdsplit/cluster"
 	"github.com/crdsplit/crdsplit/cluster/internal/spec"
 	"github.com/crdsplit/crdsplit/cluster/release"
+	"github.com/crdsplit/crdsplit/internal/format"
 )
 
 // neededSetting finds a value that a parent asks for when the conditions of its subcharts cannot leave
@@ -23,7 +24,7 @@ var neededSetting = regexp.MustCompile(`(?:--set|, or set) '?([^\s=']+=(?:true|f
 
 // settingsAskedFor returns the settings, as KEY=VALUE, that a failed render of the parent names.
 func settingsAskedFor(failure error) []string {
-	if !mentions(failure, "[crdsplit:conditions]", "Helm cannot express") {
+	if !isRefusal(failure, format.RefusalConditions) {
 		return nil
 	}
 	var settings []string

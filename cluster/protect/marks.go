@@ -3,6 +3,7 @@ package protect
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,7 +35,8 @@ func MarksOf(crd *metav1.ObjectMeta) Marks {
 
 // marking is how one CRD is to be marked.
 type marking struct {
-	lock bool
+	// labels are those of the lock and of its holders. There are none if the CRD is not to be locked.
+	labels []string
 	// ownOptions is set if crdsplit stays the manager of Argo CD's options. Under Argo CD that keeps them
 	// through a sync that lacks them. Under Helm 4 it would be a conflict as soon as a chart set others.
 	ownOptions bool
@@ -44,13 +46,18 @@ type marking struct {
 // a rollback takes that away again.
 func (m marking) isDone(crd *metav1.ObjectMeta) bool {
 	marks := MarksOf(crd)
-	return marks.Keep && marks.NoPrune && (marks.Lock || !m.lock) &&
+	isMissing := func(label string) bool { return crd.Labels[label] != "true" }
+	return marks.Keep && marks.NoPrune && !slices.ContainsFunc(m.labels, isMissing) &&
 		ownsAnnotation(crd, keep.PolicyAnnotation) && ownsAnnotation(crd, keep.OptionsAnnotation) == m.ownOptions
 }
 
 // apply marks the named CRD with a server-side apply, which no later write of another manager undoes
 // merely by leaving the marks out.
 func (m marking) apply(ctx context.Context, client *cluster.Client, name string) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return m.applyOnce(ctx, client, name) })
+}
+
+func (m marking) applyOnce(ctx context.Context, client *cluster.Client, name string) error {
 	crd, err := client.CRD(ctx, name)
 	if err != nil || crd == nil {
 		return err
@@ -63,6 +70,7 @@ func (m marking) apply(ctx context.Context, client *cluster.Client, name string)
 	var marks unstructured.Unstructured
 	marks.SetGroupVersionKind(crd.GroupVersionKind())
 	marks.SetName(name)
+	marks.SetResourceVersion(crd.ResourceVersion)
 	marks.SetUID(crd.UID)
 	options := crd.Annotations[keep.OptionsAnnotation]
 	annotations := map[string]string{keep.PolicyAnnotation: keep.Policy}
@@ -73,14 +81,20 @@ func (m marking) apply(ctx context.Context, client *cluster.Client, name string)
 	}
 	marks.SetAnnotations(annotations)
 	// An apply takes away what it applied before and now leaves out, so an earlier lock is repeated.
-	if m.lock || MarksOf(&crd.ObjectMeta).Lock {
-		marks.SetLabels(map[string]string{LockLabel: "true"})
+	labels := m.labels
+	if MarksOf(&crd.ObjectMeta).Lock {
+		labels = slices.Concat(labels, holderLabels(&crd.ObjectMeta), []string{LockLabel})
+	}
+	for _, label := range labels {
+		if err := unstructured.SetNestedField(marks.Object, "true", "metadata", "labels", label); err != nil {
+			return err
+		}
 	}
 
 	force := true
 	err = patchCRD(ctx, client, name, types.ApplyPatchType, marks.Object, &force)
 	if err == nil && !m.ownOptions && annotations[keep.OptionsAnnotation] != "" {
-		err = retry.RetryOnConflict(retry.DefaultRetry, func() error { return disownOptions(ctx, client, name) })
+		err = disownOptions(ctx, client, name)
 	}
 	return cluster.Explain("protecting the CRD "+name, err)
 }
@@ -105,8 +119,12 @@ func disownOptions(ctx context.Context, client *cluster.Client, name string) err
 	return patchCRD(ctx, client, name, types.MergePatchType, map[string]any{"metadata": metadata}, nil)
 }
 
-func unlock(ctx context.Context, client *cluster.Client, name string) error {
-	patch := map[string]any{"metadata": map[string]any{"labels": map[string]any{LockLabel: nil}}}
+func removeLabels(ctx context.Context, client *cluster.Client, name string, labels []string) error {
+	nulls := map[string]any{}
+	for _, label := range labels {
+		nulls[label] = nil
+	}
+	patch := map[string]any{"metadata": map[string]any{"labels": nulls}}
 	return cluster.Explain("unlocking the CRD "+name, patchCRD(ctx, client, name, types.MergePatchType, patch, nil))
 }
 

@@ -26,7 +26,7 @@ import (
 type Plan struct {
 	// Releases lists those that brought CRDs.
 	Releases []ReleasePlan `json:"releases"`
-	// CRDs names all that the releases brought.
+	// CRDs names all that the releases brought, or may have.
 	CRDs []string `json:"crds"`
 	// Mark names those of CRDs that still lack a mark.
 	Mark []string `json:"mark"`
@@ -47,7 +47,9 @@ type ReleasePlan struct {
 	Name      string       `json:"name"`
 	Tool      release.Tool `json:"tool"`
 	CRDs      []string     `json:"crds"`
-	// Revisions holds the numbers of the stored revisions that get the keep policy.
+	// Possible names the further CRDs that may have come from a subchart, and so are protected too.
+	Possible []string `json:"possible,omitempty"`
+	// Revisions holds the numbers of the stored revisions that are made harmless to the CRDs.
 	Revisions []int `json:"revisions"`
 	// NeedsLock is set if a revision that would delete a CRD must stay as it is. Flux answers an edit of
 	// its revisions with an upgrade, which stores the unprotected manifest again.
@@ -67,11 +69,19 @@ func NewPlan(
 		client: client, markings: map[string]marking{},
 	}
 	for _, r := range releases {
-		if len(r.CRDs) > 0 {
-			plan.Releases = append(plan.Releases, newReleasePlan(r))
+		part := newReleasePlan(r)
+		part.Possible = inventory.Possible(r)
+		names := slices.Concat(part.CRDs, part.Possible)
+		if len(names)+len(part.Revisions) > 0 {
+			plan.Releases = append(plan.Releases, part)
 		}
-		for _, name := range r.CRDs {
-			plan.markings[name] = marking{lock: lock, ownOptions: inventory.Owner(name).Tool == release.ArgoCD}
+		for _, name := range names {
+			marks := plan.markings[name]
+			marks.ownOptions = inventory.Owner(name).Tool == release.ArgoCD
+			if lock {
+				marks.labels = append(marks.labels, LockLabel, holderLabel(r))
+			}
+			plan.markings[name] = marks
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(plan.markings)) {
@@ -95,7 +105,7 @@ func NewPlan(
 	return plan, plan.requireWritable(ctx)
 }
 
-// isEndangeredBy reports whether uninstalling a revision of a release would delete one of the plan's CRDs.
+// isEndangeredBy reports whether a revision of a release would delete one of the plan's CRDs.
 func (p *Plan) isEndangeredBy(r *release.Release) bool {
 	deletes := func(crd release.CRD) bool { return crd.Deletable() && slices.Contains(p.CRDs, crd.Name) }
 	return slices.ContainsFunc(r.Revisions, func(revision *release.Revision) bool {
@@ -125,7 +135,8 @@ func (p *Plan) requireWritable(ctx context.Context) error {
 
 func newReleasePlan(r *release.Release) ReleasePlan {
 	part := ReleasePlan{
-		Namespace: r.Namespace, Name: r.Name, Tool: r.Tool, CRDs: r.CRDs, Revisions: []int{}, release: r,
+		Namespace: r.Namespace, Name: r.Name, Tool: r.Tool, release: r,
+		CRDs: append([]string{}, r.CRDs...), Revisions: []int{},
 	}
 	for _, revision := range r.Revisions {
 		switch {
@@ -148,6 +159,7 @@ func (p *Plan) Empty() bool {
 }
 
 // Apply carries out the plan. With the lock, it returns only once the API server enforces it.
+// Only [Plan.Confirm] shows that no Helm command has undone some of it meanwhile.
 func (p *Plan) Apply(ctx context.Context) error {
 	if p.InstallPolicy {
 		if err := installLock(ctx, p.client); err != nil {
@@ -177,25 +189,16 @@ func (p *Plan) Apply(ctx context.Context) error {
 	}
 
 	if p.Lock && len(p.CRDs) > 0 {
-		if err := awaitLock(ctx, p.client, p.CRDs[0]); err != nil {
-			return err
-		}
-	}
-	return p.requireUnchanged(ctx)
-}
-
-// requireUnchanged fails if Helm has stored a revision that the plan does not cover, as it may while the
-// user reads the plan.
-func (p *Plan) requireUnchanged(ctx context.Context) error {
-	for _, part := range p.Releases {
-		if part.Tool != release.Helm {
-			continue
-		}
-		if err := part.release.RequireUnchanged(ctx, p.client); err != nil {
-			return fmt.Errorf("%s: %w; run this again", part.release, err)
-		}
+		return awaitLock(ctx, p.client, p.CRDs[0])
 	}
 	return nil
+}
+
+// onlyPossible names the CRDs to mark that none of the releases is known to have brought.
+func (p *Plan) onlyPossible() []string {
+	return slices.DeleteFunc(slices.Clone(p.Mark), func(name string) bool {
+		return slices.ContainsFunc(p.Releases, func(part ReleasePlan) bool { return slices.Contains(part.CRDs, name) })
+	})
 }
 
 // WriteText describes the plan for a person.
@@ -211,6 +214,10 @@ func (p *Plan) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "\nPut %s on:\n  %s\n", marks, strings.Join(p.Mark, "\n  "))
 	}
 
+	if possible := p.onlyPossible(); len(possible) > 0 {
+		fmt.Fprintf(w, "\nThat includes %s, which a subchart's crds/ may have brought.\n", cluster.Some(possible))
+	}
+
 	var rows [][]string
 	for _, part := range p.Releases {
 		if len(part.Revisions) > 0 {
@@ -218,7 +225,7 @@ func (p *Plan) WriteText(w io.Writer) {
 		}
 	}
 	if len(rows) > 0 {
-		fmt.Fprintln(w, "\nPut the keep policy on the CRDs in what Helm has stored of:")
+		fmt.Fprintln(w, "\nKeep a rollback or an uninstall from deleting the CRDs, in what Helm has stored of:")
 		table.Write(w, "  ", rows)
 	}
 }

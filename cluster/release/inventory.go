@@ -7,12 +7,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crdsplit/crdsplit/cluster"
-	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/internal/helmcmd"
 )
 
@@ -231,7 +229,6 @@ func HelmOwner(crd *metav1.ObjectMeta) Owner {
 
 // attributeCRDs fills in which CRDs came with each release.
 func (inv *Inventory) attributeCRDs() {
-	claimed := map[string]bool{}
 	for _, release := range inv.Releases {
 		for _, revision := range release.Revisions {
 			for _, crd := range revision.CRDs {
@@ -243,26 +240,28 @@ func (inv *Inventory) attributeCRDs() {
 				release.CRDs = append(release.CRDs, name)
 			}
 		}
-		for _, name := range release.CRDs {
-			claimed[name] = true
-		}
-	}
-	for name, crd := range inv.CRDs {
-		if release := inv.installedWith(name, crd); release != nil && !claimed[name] {
-			release.CRDs = append(release.CRDs, name)
-		}
 	}
 	for _, release := range inv.Releases {
 		var adopted []string
 		if companion := inv.CompanionOf(release); companion != nil {
 			adopted = companion.CRDs
 		}
-		inv.Attribute(release, adopted...)
+		inv.attribute(release, adopted...)
 	}
 }
 
-// Attribute adds to a release's CRDs those of names that are in the cluster.
-func (inv *Inventory) Attribute(release *Release, names ...string) {
+// LearnChart adds to a release's CRDs those that its chart delivers, which ends the need to guess them.
+func (inv *Inventory) LearnChart(release *Release, delivered []CRD) {
+	names := make([]string, len(delivered))
+	for i, crd := range delivered {
+		names[i] = crd.Name
+	}
+	inv.attribute(release, names...)
+	release.isChartKnown = true
+}
+
+// attribute adds to a release's CRDs those of names that are in the cluster.
+func (inv *Inventory) attribute(release *Release, names ...string) {
 	isAbsent := func(name string) bool { return inv.CRDs[name] == nil }
 	all := slices.DeleteFunc(slices.Concat(release.CRDs, names), isAbsent)
 	slices.Sort(all)
@@ -279,39 +278,4 @@ func (r *Release) isNamedBy(crd *metav1.ObjectMeta) bool {
 		return owner.Name == r.Declaration.GetName() && owner.Namespace == r.Declaration.GetNamespace()
 	}
 	return r.Tool == Flux && owner.Name == r.Name && owner.Namespace == r.Namespace
-}
-
-// installedWith returns the release whose subchart had a CRD in its crds/ folder, or nil.
-//
-// Helm records nothing about such a CRD. But it creates them right before it stores the first revision,
-// so the release is the first one that was installed after the CRD was created, if that has subcharts.
-// A split chart shows which API groups it delivered, and so wins over a release installed beside it.
-func (inv *Inventory) installedWith(name string, crd *metav1.ObjectMeta) *Release {
-	isHelm := func(entry metav1.ManagedFieldsEntry) bool { return strings.Contains(entry.Manager, "helm") }
-	if HelmOwner(crd).Name != "" || !slices.ContainsFunc(crd.ManagedFields, isHelm) {
-		return nil
-	}
-	// Helm waits up to a minute for the CRDs, and then renders the chart.
-	const longest = 2 * time.Minute
-	var first *Release
-	shortest := longest
-	for _, release := range inv.Releases {
-		if len(release.Revisions) == 0 {
-			continue
-		}
-		oldest := release.Revisions[0]
-		delay := oldest.installed.Sub(crd.CreationTimestamp.Time)
-		carriesGroup := slices.Contains(oldest.carriedGroups, format.GroupKeyOf(name))
-		switch {
-		case delay >= 0 && delay <= longest && carriesGroup:
-			return release
-		case delay < 0 || delay > shortest:
-			continue
-		case len(oldest.Chart.Dependencies) > 0:
-			first, shortest = release, delay
-		case delay < shortest:
-			first, shortest = nil, delay
-		}
-	}
-	return first
 }

@@ -148,18 +148,26 @@ func (p *crdParser) parse(text string, place Place) ([]CRD, error) {
 		}
 		for _, crd := range found {
 			crd.Place = place
+			if place != InManifest {
+				crd.DeletedBy = ""
+			}
 			crds = append(crds, crd)
 		}
 	}
 	return crds, nil
 }
 
+// crdsOfDocument returns the CRDs of a document as they would be in a manifest.
 func crdsOfDocument(document string) ([]CRD, error) {
 	top, objects, err := parseDocument(document)
+	deletedBy := Uninstall
+	if top.kept() {
+		deletedBy = ""
+	}
 	var crds []CRD
 	for _, object := range objects {
 		if object.isCRD() {
-			crds = append(crds, CRD{Name: object.Name, Kept: top.kept(), Document: object.Document})
+			crds = append(crds, CRD{Name: object.Name, DeletedBy: deletedBy, Document: object.Document})
 		}
 	}
 	return crds, err

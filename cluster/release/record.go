@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/crdsplit/crdsplit/cluster"
 	"github.com/crdsplit/crdsplit/internal/format"
 )
 
@@ -43,9 +44,7 @@ type Record struct {
 	} `json:"chart"`
 	Config   map[string]any `json:"config"`
 	Manifest string         `json:"manifest"`
-	Hooks    []struct {
-		Manifest string `json:"manifest"`
-	} `json:"hooks"`
+	Hooks    []Hook         `json:"hooks"`
 }
 
 // unpack returns the JSON of the revision. Helm compresses it and encodes that in base64, and the API
@@ -112,14 +111,21 @@ func (s storedObject) revision(parser *crdParser) (*Revision, error) {
 
 		object:          s.GetName(),
 		resourceVersion: s.GetResourceVersion(),
+		stored:          s.GetCreationTimestamp().Time,
 		carriedGroups:   format.CarriedGroups(record.Chart.Values),
 		fromFlux:        strings.Contains(record.Manifest, "\n    "+fluxNameLabel+": "),
 	}
 
 	// The object's own time is by the server's clock, as those of CRDs are, so it is the better one.
-	revision.installed = s.GetCreationTimestamp().Time
+	revision.installed = revision.stored
 	if record.Version > 1 {
 		revision.installed, _ = time.Parse(time.RFC3339, record.Info.FirstDeployed) // Zero stands for unknown.
+	}
+
+	for _, entry := range s.GetManagedFields() {
+		if entry.Manager == cluster.FieldManager && entry.Time != nil {
+			revision.edited = entry.Time.Time
+		}
 	}
 
 	revision.CRDs, err = parser.inRecord(record)
@@ -137,7 +143,10 @@ func (p *crdParser) inRecord(record *Record) ([]CRD, error) {
 		if err != nil {
 			return nil, err
 		}
-		crds = append(crds, found...)
+		for _, crd := range found {
+			crd.DeletedBy = hook.deletedBy()
+			crds = append(crds, crd)
+		}
 	}
 	for _, file := range record.Chart.Files {
 		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file.Name)))

@@ -35,13 +35,16 @@ type Release struct {
 	Driver Driver
 	// Revisions is in order, oldest first. It is empty under Argo CD.
 	Revisions []*Revision
-	// CRDs names, in order, the CRDs of the cluster that came with the release at any time, or with
-	// its companion. Only [Survey] sets it.
+	// CRDs names, in order, the CRDs of the cluster that are known to have come with the release at any
+	// time, or with its companion. Only [Survey] sets it. [Inventory.Possible] names those in doubt.
 	CRDs []string
 	// Declaration is the HelmRelease of Flux or the Application of Argo CD, if it is in this cluster.
 	Declaration *unstructured.Unstructured
 	// Unreadable is set if a stored revision could not be decoded, and so is missing from Revisions.
 	Unreadable error
+
+	// isChartKnown is set if CRDs includes those of the subcharts.
+	isChartKnown bool
 }
 
 // String is like "web/shop".
@@ -65,6 +68,13 @@ func (r *Release) Current() *Revision {
 	return r.Latest()
 }
 
+// WasEditedSinceLatest reports whether crdsplit has changed a revision since Helm began the latest one.
+func (r *Release) WasEditedSinceLatest() bool {
+	return slices.ContainsFunc(r.Revisions, func(revision *Revision) bool {
+		return !revision.edited.Before(r.Latest().stored)
+	})
+}
+
 // Target returns the namespace that the release deploys to.
 func (r *Release) Target() string {
 	if latest := r.Latest(); latest != nil && latest.Namespace != "" {
@@ -84,12 +94,15 @@ const (
 	Uninstalled Status = "uninstalled"
 )
 
+// Uninstalling is the state of a release that Helm is uninstalling, or has failed to uninstall.
+const Uninstalling Status = "uninstalling"
+
 // Complete reports whether the revision was deployed in full.
 func (s Status) Complete() bool { return s == Deployed || s == Superseded }
 
 // Pending reports whether Helm is at work on the revision, or was killed while it was.
 func (s Status) Pending() bool {
-	return slices.Contains([]Status{"pending-install", "pending-upgrade", "pending-rollback", "uninstalling"}, s)
+	return slices.Contains([]Status{"pending-install", "pending-upgrade", "pending-rollback", Uninstalling}, s)
 }
 
 // Revision is one stored state of a release.
@@ -109,6 +122,8 @@ type Revision struct {
 	object, resourceVersion string
 	// installed is when the release's first revision was stored.
 	installed time.Time
+	// stored is when Helm first stored the revision, and edited is when crdsplit last changed it, if ever.
+	stored, edited time.Time
 	// carriedGroups are the API groups, with dashes for dots, that a split chart delivered from crds/.
 	carriedGroups []string
 	// fromFlux is set if the manifest has the labels that Flux adds to what it renders.
@@ -150,7 +165,7 @@ func (c ChartMetadata) CompanionOf() string { return c.Annotations[format.Parent
 // Place is the part of a chart by which a CRD is delivered.
 type Place string
 
-// The places of a CRD. Helm deletes only those of the manifest.
+// The places of a CRD.
 const (
 	InManifest Place = "manifest"
 	InHook     Place = "hook"
@@ -161,14 +176,14 @@ const (
 type CRD struct {
 	Name  string
 	Place Place
-	// Kept is set if an uninstall would find the keep policy on this copy.
-	Kept bool
+	// DeletedBy is a step in which Helm would delete the CRD because of this copy, or "" if there is none.
+	DeletedBy Step
 	// Document is the copy as JSON.
 	Document []byte
 }
 
-// Deletable reports whether Helm would delete the CRD when it uninstalls a revision with this copy.
-func (c CRD) Deletable() bool { return c.Place == InManifest && !c.Kept }
+// Deletable reports whether Helm would delete the CRD in some step that runs from this copy.
+func (c CRD) Deletable() bool { return c.DeletedBy != "" }
 
 // NameRevisions is like "revision 1" or "revisions 1, 2, 5".
 func NameRevisions(numbers []int) string {

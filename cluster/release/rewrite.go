@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -18,7 +19,7 @@ import (
 )
 
 // KeepCRDs puts the keep policy on each CRD in a stored revision's manifest, so that an uninstall leaves
-// it and a rollback does not strip the policy from it.
+// it and a rollback does not strip the policy from it. It also disarms the hooks that would delete a CRD.
 //
 // The CRDs stay in the manifest, because Helm 3 upgrades a CRD by the difference from its stored copy.
 // Without one, the next upgrade would succeed and leave the CRD as it was.
@@ -34,6 +35,11 @@ func (r *Release) RemoveCRDs(ctx context.Context, client *cluster.Client, revisi
 
 // fields is a JSON object whose values keep their bytes, and so everything that crdsplit does not know.
 type fields map[string]json.RawMessage
+
+func (f fields) set(name string, value any) (err error) {
+	f[name], err = json.Marshal(value)
+	return err
+}
 
 func (r *Release) rewrite(
 	ctx context.Context, client *cluster.Client, revision *Revision, edit func(record fields) error,
@@ -77,58 +83,35 @@ func (s storedObject) edit(edit func(record fields) error) error {
 }
 
 func keepInRecord(record fields) error {
-	_, err := record.editManifest(withKeepPolicy)
-	return err
+	return errors.Join(record.editManifest(withKeepPolicy), record.editHooks(disarm))
 }
 
 func removeFromRecord(record fields) error {
-	remove := func([]byte) ([]byte, error) { return nil, nil }
-	if _, err := record.editManifest(remove); err != nil {
-		return err
-	}
-	if record["hooks"] == nil {
-		return nil
-	}
-
-	var hooks, remaining []fields
-	if err := json.Unmarshal(record["hooks"], &hooks); err != nil {
-		return err
-	}
-	for _, hook := range hooks {
-		manifest, err := hook.editManifest(remove)
-		if err != nil {
-			return err
-		}
-		if manifest != "" {
-			remaining = append(remaining, hook)
-		}
-	}
-	var err error
-	record["hooks"], err = json.Marshal(remaining)
-	return err
+	withoutCRDs := func(hook fields) ([]fields, error) { return []fields{hook}, hook.editManifest(drop) }
+	return errors.Join(record.editManifest(drop), record.editHooks(withoutCRDs))
 }
 
+func drop([]byte) ([]byte, error) { return nil, nil }
+
 // editManifest replaces each CRD in the field "manifest" with what edit makes of its JSON, or drops it
-// where that is nil. It returns the new manifest.
-func (f fields) editManifest(edit func(crd []byte) ([]byte, error)) (string, error) {
+// where that is nil.
+func (f fields) editManifest(edit func(crd []byte) ([]byte, error)) error {
 	if f["manifest"] == nil {
-		return "", nil
+		return nil
 	}
 	var manifest string
 	if err := json.Unmarshal(f["manifest"], &manifest); err != nil {
-		return "", err
+		return err
 	}
 	var edited strings.Builder
 	for _, document := range documents(manifest) {
 		text, err := editDocument(document, edit)
 		if err != nil {
-			return "", err
+			return err
 		}
 		edited.WriteString(text)
 	}
-	var err error
-	f["manifest"], err = json.Marshal(edited.String())
-	return edited.String(), err
+	return f.set("manifest", edited.String())
 }
 
 var sourceComment = regexp.MustCompile(`(?m)^# Source: .*\n`)

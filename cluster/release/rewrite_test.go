@@ -118,6 +118,36 @@ func TestRewrite(t *testing.T) {
 	}
 }
 
+func TestHooksThatDeleteCRDs(t *testing.T) {
+	list := crdShapes["List whose item has the policy"]
+	typed := crdShapes["list that gives its items their type"]
+	for _, test := range []struct {
+		hook Hook
+		want Step
+	}{
+		{Hook{"List", []string{"pre-install", "post-delete"}, list}, Uninstall},
+		{Hook{crdKind + "List", []string{"pre-rollback"}, typed}, Rollback},
+		{Hook{"List", []string{"test"}, list}, Test},
+		{Hook{"List", []string{"pre-install", "pre-upgrade"}, list}, ""},
+		{Hook{crdKind, []string{"pre-delete"}, crdShapes["plain"]}, ""},
+	} {
+		record := map[string]any{"hooks": []Hook{test.hook}}
+		before, _ := rewritten(t, Secrets, record, func(fields) error { return nil })
+		after, _ := rewritten(t, Secrets, record, keepInRecord)
+		for record, want := range map[*Record]Step{before: test.want, after: ""} {
+			crds, err := new(crdParser).inRecord(record)
+			if err != nil || len(crds) != 1 || crds[0].DeletedBy != want {
+				t.Errorf("want one CRD that %q deletes, got %v in %v", want, err, record.Hooks)
+			}
+		}
+		first := after.Hooks[0]
+		keepsItsJob := strings.Contains(first.Manifest, "beside") && slices.Equal(first.Events, test.hook.Events)
+		if test.hook.Manifest == list && !keepsItsJob {
+			t.Errorf("the hook no longer runs its other object: %v", first)
+		}
+	}
+}
+
 func TestRemovalKeepsWhatItDoesNotKnow(t *testing.T) {
 	_, got := rewritten(t, Secrets, map[string]any{
 		"future": json.RawMessage(`{"id":9007199254740993}`),

@@ -32,6 +32,9 @@ var (
 // ErrChanged means that Helm has worked on a release since it was read, so a plan for it no longer holds.
 var ErrChanged = errors.New("the release has changed since the plan")
 
+// ErrBusy means that something else is at work on a release, or has left it half upgraded.
+var ErrBusy = errors.New("the release is not at rest")
+
 // Driver is a kind of object in which Helm stores revisions, spelt as in HELM_DRIVER.
 type Driver string
 
@@ -61,12 +64,17 @@ func chosenDriver() (Driver, error) {
 // Get returns the Helm release of that name in the client's namespace, with at least one revision.
 // The error wraps [ErrNotFound] if there is none.
 func Get(ctx context.Context, client *cluster.Client, name string) (*Release, error) {
-	releases, err := readStored(ctx, client, query{namespace: client.Namespace, name: name})
+	return GetIn(ctx, client, client.Namespace, name)
+}
+
+// GetIn is [Get] in any namespace.
+func GetIn(ctx context.Context, client *cluster.Client, namespace, name string) (*Release, error) {
+	releases, err := readStored(ctx, client, query{namespace: namespace, name: name})
 	if err != nil {
 		return nil, err
 	}
 	if len(releases) == 0 {
-		return nil, fmt.Errorf("%w: %s in namespace %s of %s", ErrNotFound, name, client.Namespace, client)
+		return nil, fmt.Errorf("%w: %s in namespace %s of %s", ErrNotFound, name, namespace, client)
 	}
 	return releases[0], releases[0].Unreadable
 }

@@ -54,6 +54,7 @@ func (r *Report) readCharts(
 		return nil, nil
 	}
 	copies := map[string][]chartCopy{}
+	var unmirrored []*release.Release
 	for i, rel := range releases {
 		client.Progress("Fetching charts", i, len(releases))
 		name, version, values, err := gitops.ChartOf(rel)
@@ -69,6 +70,7 @@ func (r *Report) readCharts(
 
 		parent, err := pair.Fetch(ctx, opts.Charts, opts.Mirror, name, version)
 		if pair.IsNeedless(rel, err) {
+			unmirrored = append(unmirrored, rel)
 			continue
 		}
 		if errors.Is(err, pair.ErrMissing) {
@@ -87,6 +89,11 @@ func (r *Report) readCharts(
 			copies[crd] = append(copies[crd], chartCopy{comparison, document})
 		}
 	}
+	for _, rel := range unmirrored {
+		if len(inventory.Likely(rel)) > 0 {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s: %v the split of its chart", rel, pair.ErrMissing))
+		}
+	}
 	return copies, nil
 }
 
@@ -101,9 +108,9 @@ func documentsOf(
 	if current := rel.Current(); current != nil {
 		delivered = slices.Concat(current.CRDs, delivered)
 	}
+	inventory.LearnChart(rel, delivered)
 	documents := map[string][]byte{}
 	for _, crd := range slices.Backward(delivered) {
-		inventory.Attribute(rel, crd.Name)
 		documents[crd.Name] = crd.Document
 	}
 

@@ -45,7 +45,7 @@ type Report struct {
 type Entry struct {
 	Name  string        `json:"name"`
 	Owner release.Owner `json:"owner"`
-	// Releases names those that brought the CRD, as NAMESPACE/NAME.
+	// Releases names those that brought the CRD, or whose subcharts are likely to have, as NAMESPACE/NAME.
 	Releases []string `json:"releases"`
 	// Protection has Lock set only if the admission policy is in the cluster too.
 	Protection protect.Marks `json:"protection"`
@@ -64,7 +64,7 @@ type Entry struct {
 type Exposure struct {
 	Namespace string `json:"namespace"`
 	Release   string `json:"release"`
-	// By is "uninstall", "rollback" or, under Argo CD, "prune".
+	// By is "uninstall", "rollback", "test" or, under Argo CD, "prune".
 	By string `json:"by"`
 }
 
@@ -92,6 +92,13 @@ func Read(ctx context.Context, client *cluster.Client, opts Options) (*Report, e
 		return nil, err
 	}
 
+	brought := map[string][]*release.Release{}
+	for _, r := range releases {
+		for _, name := range slices.Concat(r.CRDs, inventory.Likely(r)) {
+			brought[name] = append(brought[name], r)
+		}
+	}
+
 	var counting errgroup.Group
 	counting.SetLimit(cluster.Parallel)
 	err = client.EachCRD(ctx, func(crd *cluster.CRD) error {
@@ -99,7 +106,7 @@ func Read(ctx context.Context, client *cluster.Client, opts Options) (*Report, e
 		if inventory.CRDs[crd.Name] == nil {
 			return nil
 		}
-		entry := newEntry(crd, inventory, releases, lock == protect.LockInstalled)
+		entry := newEntry(crd, inventory, brought[crd.Name], lock == protect.LockInstalled)
 		if client.Scope != "" && len(entry.Releases) == 0 {
 			return nil
 		}
@@ -123,7 +130,7 @@ func Read(ctx context.Context, client *cluster.Client, opts Options) (*Report, e
 	return report, nil
 }
 
-func newEntry(crd *cluster.CRD, inventory *release.Inventory, releases []*release.Release, hasLock bool) *Entry {
+func newEntry(crd *cluster.CRD, inventory *release.Inventory, bringers []*release.Release, hasLock bool) *Entry {
 	entry := &Entry{
 		Name:           crd.Name,
 		Owner:          inventory.Owner(crd.Name),
@@ -133,10 +140,7 @@ func newEntry(crd *cluster.CRD, inventory *release.Inventory, releases []*releas
 		StoredVersions: crd.Status.StoredVersions,
 	}
 	entry.Protection.Lock = entry.Protection.Lock && hasLock
-	for _, r := range releases {
-		if !slices.Contains(r.CRDs, crd.Name) {
-			continue
-		}
+	for _, r := range bringers {
 		entry.Releases = append(entry.Releases, r.String())
 		entry.Movable = entry.Movable || isMovable(r) && !isAdopted(entry.Owner)
 	}
@@ -167,21 +171,25 @@ func isAdopted(owner release.Owner) bool {
 
 // threat returns the step by which a release could delete a CRD with these marks, or "".
 func threat(r *release.Release, name string, marks protect.Marks) string {
-	isDeletable := func(revision *release.Revision) bool {
+	deletes := func(revision *release.Revision, steps ...release.Step) bool {
 		return slices.ContainsFunc(revision.CRDs, func(crd release.CRD) bool {
-			return crd.Name == name && crd.Deletable()
+			return crd.Name == name && slices.Contains(steps, crd.DeletedBy)
 		})
 	}
+	isHarmful := func(revision *release.Revision) bool { return deletes(revision, release.Uninstall, release.Rollback) }
+	isTested := func(revision *release.Revision) bool { return deletes(revision, release.Test) }
 	has := func(revision *release.Revision) bool { return revision.Templates(name) }
 	lacks := func(revision *release.Revision) bool { return !has(revision) }
 	latest := r.Latest()
 	switch {
 	case marks.Lock:
 		return ""
-	case latest != nil && latest.Status != release.Uninstalled && isDeletable(latest):
+	case latest != nil && latest.Status != release.Uninstalled && deletes(latest, release.Uninstall):
 		return "uninstall" // That reads the stored manifest, whatever the live CRD says.
-	case slices.ContainsFunc(r.Revisions, isDeletable):
-		return "rollback" // That strips the keep policy, and the next uninstall deletes the CRD.
+	case slices.ContainsFunc(r.Revisions, isHarmful):
+		return "rollback" // That runs the revision's hooks, and makes it the one that an uninstall reads.
+	case slices.ContainsFunc(r.Revisions, isTested):
+		return "test"
 	case !marks.Keep && slices.ContainsFunc(r.Revisions, has) && slices.ContainsFunc(r.Revisions, lacks):
 		return "rollback" // One from a revision with the CRD to one without reads the live CRD.
 	case r.Tool == release.ArgoCD && !marks.NoPrune:

@@ -9,12 +9,15 @@ import (
 
 func TestThreat(t *testing.T) {
 	type history = []*release.Revision
+	with := func(place release.Place, step release.Step) *release.Revision {
+		return &release.Revision{CRDs: []release.CRD{{Name: "a", Place: place, DeletedBy: step}}}
+	}
 	var (
 		without  = &release.Revision{}
 		failed   = &release.Revision{Status: release.Failed}
-		bare     = &release.Revision{CRDs: []release.CRD{{Name: "a", Place: release.InManifest}}}
-		kept     = &release.Revision{CRDs: []release.CRD{{Name: "a", Place: release.InManifest, Kept: true}}}
-		inFolder = &release.Revision{CRDs: []release.CRD{{Name: "a", Place: release.InFolder}}}
+		bare     = with(release.InManifest, release.Uninstall)
+		kept     = with(release.InManifest, "")
+		inFolder = with(release.InFolder, "")
 		keep     = protect.Marks{Keep: true}
 	)
 	for name, test := range map[string]struct {
@@ -29,6 +32,9 @@ func TestThreat(t *testing.T) {
 		"a rollback leaves a CRD with the policy": {history{without, kept}, keep, ""},
 		"a failed upgrade hides no rollback":      {history{kept, failed}, protect.Marks{}, "rollback"},
 		"Helm never deletes from crds/":           {history{without, inFolder}, protect.Marks{}, ""},
+		"a delete hook ignores the policy":        {history{with(release.InHook, release.Uninstall)}, keep, "uninstall"},
+		"a rollback hook ignores the policy":      {history{with(release.InHook, release.Rollback)}, keep, "rollback"},
+		"a test hook ignores the policy":          {history{with(release.InHook, release.Test)}, keep, "test"},
 		"the lock stops everything":               {history{bare}, protect.Marks{Lock: true}, ""},
 	} {
 		if got := threat(&release.Release{Revisions: test.revisions}, "a", test.marks); got != test.want {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/crdsplit/crdsplit/cluster"
 	"github.com/crdsplit/crdsplit/cluster/check"
 	"github.com/crdsplit/crdsplit/cluster/release"
 	"github.com/crdsplit/crdsplit/oci"
@@ -53,7 +54,7 @@ and exits with 3 only if something in this cluster is affected.
 It may also be plain CRDs: a YAML or JSON file, a folder of them, or - for standard input.`,
 		Example: `  crdsplit cluster check flux2 --version 2.18.3 --repo https://fluxcd-community.github.io/helm-charts
 
-  # With a release's values, and with what becomes of the CRDs that the chart no longer has
+  # With a release's values
   crdsplit cluster check oci://registry.example.com/charts/traefik-crds --release traefik-crds -n traefik`,
 		Args: needs("CHART"),
 		RunE: func(cmd *cobra.Command, args []string) error { return command.run(cmd.Context(), args[0]) },
@@ -77,24 +78,14 @@ func (c *checkCommand) run(ctx context.Context, chart string) error {
 	if err != nil {
 		return err
 	}
-	opts := check.Options{Progress: objectProgress(c.app)}
-	var parent check.Upstream
-	if c.release != "" {
-		upgraded, err := release.Get(ctx, client, c.release)
-		if err != nil {
-			return err
-		}
-		opts.Current = upgraded.Current()
-		parent = check.UpstreamOf(upgraded)
-	}
-	reader.opts.ReleaseName = parent.ReleaseName
-	reader.opts.Namespace = parent.Namespace
-	reader.useValues(parent.Values)
-	next, err := reader.read(ctx, ref)
+	upgraded, next, err := c.readUpgrade(ctx, client, reader, ref)
 	if err != nil {
 		return err
 	}
-	opts.History = reader.history(ref, next.chart)
+	opts := check.Options{Progress: objectProgress(c.app), History: reader.history(ref, next.chart)}
+	if upgraded != nil {
+		opts.Current = upgraded.Current()
+	}
 	report, err := check.Run(ctx, client, next.crds, opts)
 	if err != nil {
 		return err
@@ -109,6 +100,45 @@ func (c *checkCommand) run(ctx context.Context, chart string) error {
 		return checkFailed(errors.New("the upgrade would affect this cluster"))
 	}
 	return err
+}
+
+// readUpgrade returns the release to upgrade, if there is one, and the chart's CRDs with its values. Where
+// the user names none, that is a release of the chart which might lose a CRD.
+func (c *checkCommand) readUpgrade(
+	ctx context.Context, client *cluster.Client, reader *crdReader, ref source.Ref,
+) (upgraded *release.Release, next titledCRDs, err error) {
+	if c.release != "" {
+		upgraded, err = release.Get(ctx, client, c.release)
+		if err != nil {
+			return nil, next, err
+		}
+		next, err = reader.readAs(ctx, ref, check.UpstreamOf(upgraded))
+		return upgraded, next, err
+	}
+
+	next, err = reader.readAs(ctx, ref, check.Upstream{})
+	if err != nil || next.chart.Name == "" {
+		return nil, next, err
+	}
+	upgraded, err = check.Endangered(ctx, client, next.chart.Name, next.crds)
+	if errors.Is(err, cluster.ErrDenied) || errors.Is(err, release.ErrDriver) {
+		c.app.notice("Warning: whether the upgrade would delete a CRD was not checked: %v.", err)
+		return nil, next, nil
+	}
+	if upgraded == nil {
+		return nil, next, err
+	}
+	c.app.notice("Using the values of %s, which has a CRD that the chart may drop.", upgraded)
+	next, err = reader.readAs(ctx, ref, check.UpstreamOf(upgraded))
+	return upgraded, next, err
+}
+
+// readAs reads a chart's CRDs as a release would render them.
+func (r *crdReader) readAs(ctx context.Context, ref source.Ref, parent check.Upstream) (titledCRDs, error) {
+	r.opts.ReleaseName = parent.ReleaseName
+	r.opts.Namespace = parent.Namespace
+	r.useValues(parent.Values)
+	return r.read(ctx, ref)
 }
 
 // history gives the versions before a chart, from its repository or from the folder that it lies in.

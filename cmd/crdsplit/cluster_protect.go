@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -122,6 +124,19 @@ func (a *app) carryOut(
 	return a.print(result, func(w io.Writer) { summary(w, result.Changed) })
 }
 
+// confirmedPlan is a plan for the named release, or for all, that confirms what it has applied.
+type confirmedPlan struct {
+	*protect.Plan
+	name string
+}
+
+func (p confirmedPlan) Apply(ctx context.Context) error {
+	if err := p.Plan.Apply(ctx); err != nil {
+		return err
+	}
+	return p.Confirm(ctx, p.name)
+}
+
 func (a *app) protect(ctx context.Context, client *cluster.Client, name string, lock bool, consent consentFlags) error {
 	inventory, releases, err := release.Survey(ctx, client, name)
 	if err != nil {
@@ -132,10 +147,15 @@ func (a *app) protect(ctx context.Context, client *cluster.Client, name string, 
 		return err
 	}
 	a.noteLockOnly(plan)
-	return a.carryOut(ctx, client, consent, plan, func(w io.Writer, changed bool) {
+	if plan.Empty() {
+		if err := plan.Confirm(ctx, name); err != nil {
+			return err
+		}
+	}
+	return a.carryOut(ctx, client, consent, confirmedPlan{plan, name}, func(w io.Writer, changed bool) {
 		crds := count(len(plan.CRDs), "CRD") + " in " + client.String()
 		switch {
-		case len(plan.CRDs) == 0:
+		case len(plan.CRDs) == 0 && !changed:
 			fmt.Fprintf(w, "Nothing to protect: in %s, no CRD came with %s.\n", client, cmp.Or(name, "a release"))
 		case !changed:
 			fmt.Fprintf(w, "Protected already: %s.\n", crds)
@@ -162,26 +182,18 @@ func (a *app) noteLockOnly(plan *protect.Plan) {
 }
 
 func (a *app) unlock(ctx context.Context, client *cluster.Client, name string, consent consentFlags) error {
-	inventory, releases, err := release.Survey(ctx, client, name)
-	if err != nil {
-		return err
-	}
-	var names []string
-	for _, r := range releases {
-		names = append(names, r.CRDs...)
-	}
-	if name == "" && client.Scope == "" {
-		names = inventory.Names() // That includes the CRDs of releases that are gone.
-	}
-	plan, err := protect.NewUndo(ctx, client, inventory, names)
+	plan, err := protect.NewUndo(ctx, client, name)
 	if err != nil {
 		return err
 	}
 	return a.carryOut(ctx, client, consent, plan, func(w io.Writer, changed bool) {
-		if !changed {
+		if changed {
+			fmt.Fprintf(w, "Unlocked %s in %s.\n", count(len(plan.Unlock), "CRD"), client)
+		} else {
 			fmt.Fprintf(w, "Nothing to unlock in %s.\n", client)
-			return
 		}
-		fmt.Fprintf(w, "Unlocked %s in %s.\n", count(len(plan.Unlock), "CRD"), client)
+		if len(plan.Held) > 0 {
+			fmt.Fprintf(w, "Still locked for other releases: %s.\n", cluster.Some(slices.Sorted(maps.Keys(plan.Held))))
+		}
 	})
 }

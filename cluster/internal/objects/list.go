@@ -25,7 +25,7 @@ const (
 	// The first page has firstPage objects, and a later one more if they fit in pageBytes. Each page
 	// costs the API server a pass over all remaining keys, so few pages are faster.
 	firstPage = 500
-	pageBytes = 4 << 20
+	pageBytes = 1 << 20
 	// onlyMetadata asks the API server to leave out all but the metadata of a list's objects.
 	onlyMetadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )
