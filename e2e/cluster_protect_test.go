@@ -17,6 +17,16 @@ import (
 
 const syncOptions = "argocd.argoproj.io/sync-options"
 
+// protectedCluster is shared by the tests that run protect, which also marks CRDs that may be a subchart's.
+var protectedCluster = shared(runCluster)
+
+// amongProtected moves a stage that has deployed nothing yet away from the tests that such marks would upset.
+func (st *stage) amongProtected() *stage {
+	st.cluster = protectedCluster(st.t)
+	st.connect(st.cluster)
+	return st
+}
+
 // protect runs `crdsplit cluster protect` on the release app.
 func (st *stage) protect(flags ...string) string {
 	st.t.Helper()
@@ -26,6 +36,7 @@ func (st *stage) protect(flags ...string) string {
 // TestProtectCausesNoConflict upgrades a protected release to a chart with other options for Argo CD.
 func TestProtectCausesNoConflict(t *testing.T) {
 	eachChart(t, []upstream{gitOperator}, func(t *testing.T, s *subject) {
+		s.amongProtected()
 		withOptions := func(options string, edit func(file string)) *subject {
 			return s.nextVersion(func(dir string) {
 				file := filepath.Join(dir, "templates", "crd-repositories.yaml")
@@ -48,7 +59,7 @@ func TestProtectCausesNoConflict(t *testing.T) {
 		if !reflect.DeepEqual(after, before) {
 			t.Errorf("beside its manifest, the revision was\n%v\nand is\n%v", before, after)
 		}
-		if again := s.protect(); !strings.Contains(again, "Protected already") {
+		if again := s.protect(); strings.Contains(again, s.domain) || strings.Contains(again, "revision") {
 			t.Errorf("a second run says: %s", again)
 		}
 
@@ -113,7 +124,7 @@ func TestLock(t *testing.T) {
 // TestRivalInAnotherNamespace has a second release that could delete the CRDs of a protected one.
 func TestRivalInAnotherNamespace(t *testing.T) {
 	t.Parallel()
-	s := newStage(newShell(t), false).publish(gitOperator)
+	s := newStage(newShell(t), false).amongProtected().publish(gitOperator)
 	elsewhere := s.cluster.newNamespace(t)
 	s.must("install rival " + s.original + " -n " + elsewhere)
 	s.must("install app "+s.original, s.takeOwnership()...)
@@ -135,7 +146,7 @@ func TestRivalInAnotherNamespace(t *testing.T) {
 func TestProtectTypedList(t *testing.T) {
 	t.Parallel()
 	eachHelm(t, func(_ *testing.T, sh *shell) {
-		st := newStage(sh, false)
+		st := newStage(sh, false).amongProtected()
 		st.thingsChart("app", "templates/list.yaml", typedList, st.domain)
 		st.must("install app ./app")
 		(&subject{stage: st}).witness()
@@ -202,10 +213,15 @@ func (st *stage) thingsChart(dir, file, text, domain string) {
 // TestProtectListHook has a hook that is a list of CRDs, which Helm deletes each time that it runs the hook.
 func TestProtectListHook(t *testing.T) {
 	t.Parallel()
-	const hook = "metadata: {annotations: {helm.sh/hook: 'pre-install,pre-rollback,pre-delete'}}"
+	hook := strings.NewReplacer(
+		"apiVersion: apiextensions.k8s.io/v1", "apiVersion: v1",
+		"kind: CustomResourceDefinitionList",
+		"kind: List\nmetadata: {annotations: {helm.sh/hook: 'pre-install,pre-rollback,pre-delete'}}",
+		"  - metadata:", "  - apiVersion: apiextensions.k8s.io/v1\n    kind: CustomResourceDefinition\n    metadata:",
+	).Replace(typedList)
 	eachHelm(t, func(_ *testing.T, sh *shell) {
-		st := newStage(sh, false)
-		st.thingsChart("app", "templates/list.yaml", hook+typedList, st.domain)
+		st := newStage(sh, false).amongProtected()
+		st.thingsChart("app", "templates/list.yaml", hook, st.domain)
 		st.must("install app ./app")
 		st.must("upgrade app ./app")
 		(&subject{stage: st}).witness()
@@ -216,6 +232,7 @@ func TestProtectListHook(t *testing.T) {
 		st.must("rollback app 1")
 		st.must("uninstall app")
 		st.wantNothingLost()
+		st.loses("install app ./app") // The chart's own copy of the hook still does its harm.
 	})
 }
 
@@ -235,6 +252,9 @@ func TestProtectParallelInstalls(t *testing.T) {
 	const ofApp, ofOther = "things.list.app.example.com", "things.list.other.example.com"
 
 	st.protect()
+	if again := st.protect(); !strings.Contains(again, "Protected already") {
+		t.Errorf("a second run says: %s", again)
+	}
 	st.fail("crdsplit has locked", "kubectl", "delete", "crd", ofApp)
 	st.run("crdsplit", "cluster", "protect", "other", "--yes")
 	if output := st.protect("--undo"); !strings.Contains(output, "Still locked for other releases") {
@@ -251,7 +271,7 @@ func TestProtectParallelInstalls(t *testing.T) {
 // TestProtectDuringAnUpgrade runs protect while Helm waits for a hook, with the first revision in memory.
 func TestProtectDuringAnUpgrade(t *testing.T) {
 	t.Parallel()
-	st := newStage(newShell(t), false)
+	st := newStage(newShell(t), false).amongProtected()
 	st.thingsChart("app", "templates/list.yaml", typedList, st.domain)
 	st.must("install app ./app")
 	(&subject{stage: st}).witness()

@@ -86,7 +86,7 @@ func (h hazard) run(t *testing.T, rest func(s *subject)) {
 		if h.helm4Only && sh.helm != "helm4" {
 			t.Skip("Helm 3 leaves a live CRD alone")
 		}
-		s := newStage(sh, false).publish(h.chart)
+		s := newStage(sh, false).amongProtected().publish(h.chart)
 		h.install(s)
 		s.witness()
 		rest(s)

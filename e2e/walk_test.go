@@ -27,7 +27,10 @@ func TestRandomWalk(t *testing.T) {
 // TestRandomWalkAfterProtect is also free to deploy, roll back to and uninstall upstream's revisions, and
 // to delete CRDs.
 func TestRandomWalkAfterProtect(t *testing.T) {
-	eachChart(t, []upstream{dnsOperator, gitOperator}, func(_ *testing.T, s *subject) { newWalk(s, true).takeSteps() })
+	eachChart(t, []upstream{dnsOperator, gitOperator}, func(_ *testing.T, s *subject) {
+		s.amongProtected()
+		newWalk(s, true).takeSteps()
+	})
 }
 
 type walk struct {
