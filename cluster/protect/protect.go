@@ -138,9 +138,10 @@ func newReleasePlan(r *release.Release) ReleasePlan {
 		Namespace: r.Namespace, Name: r.Name, Tool: r.Tool, release: r,
 		CRDs: append([]string{}, r.CRDs...), Revisions: []int{},
 	}
+	isUnsafe := func(crd release.CRD) bool { return crd.Deletable() || crd.Bare }
 	for _, revision := range r.Revisions {
 		switch {
-		case !slices.ContainsFunc(revision.CRDs, release.CRD.Deletable):
+		case !slices.ContainsFunc(revision.CRDs, isUnsafe):
 			continue
 		case r.Tool == release.Flux:
 			part.NeedsLock = true

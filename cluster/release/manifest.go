@@ -22,6 +22,9 @@ type Object struct {
 	APIVersion, Kind, Namespace, Name string
 	// Document is the object as JSON.
 	Document []byte
+
+	// kept is set if the object itself has the keep policy.
+	kept bool
 }
 
 // String is like "Secret tls" or, if the manifest gives a namespace, "Secret web/tls".
@@ -75,7 +78,8 @@ func flatten(data []byte) (head, []Object, error) {
 	var items []json.RawMessage
 	isList := json.Unmarshal(top.Items, &items) == nil
 	if !isList {
-		return top, []Object{{top.APIVersion, top.Kind, top.Metadata.Namespace, top.Metadata.Name, data}}, nil
+		object := Object{top.APIVersion, top.Kind, top.Metadata.Namespace, top.Metadata.Name, data, top.kept()}
+		return top, []Object{object}, nil
 	}
 	var objects []Object
 	for _, item := range items {
@@ -149,7 +153,7 @@ func (p *crdParser) parse(text string, place Place) ([]CRD, error) {
 		for _, crd := range found {
 			crd.Place = place
 			if place != InManifest {
-				crd.DeletedBy = ""
+				crd.DeletedBy, crd.Bare = "", false
 			}
 			crds = append(crds, crd)
 		}
@@ -166,9 +170,10 @@ func crdsOfDocument(document string) ([]CRD, error) {
 	}
 	var crds []CRD
 	for _, object := range objects {
-		if object.isCRD() {
-			crds = append(crds, CRD{Name: object.Name, DeletedBy: deletedBy, Document: object.Document})
+		if !object.isCRD() {
+			continue
 		}
+		crds = append(crds, CRD{Name: object.Name, DeletedBy: deletedBy, Bare: !object.kept, Document: object.Document})
 	}
 	return crds, err
 }

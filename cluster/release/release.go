@@ -178,6 +178,9 @@ type CRD struct {
 	Place Place
 	// DeletedBy is a step in which Helm would delete the CRD because of this copy, or "" if there is none.
 	DeletedBy Step
+	// Bare is set if the copy is in the manifest and lacks the keep policy, even if a List around it has that.
+	// A rollback to it can strip the policy from the live CRD.
+	Bare bool
 	// Document is the copy as JSON.
 	Document []byte
 }

@@ -118,6 +118,18 @@ func TestRewrite(t *testing.T) {
 	}
 }
 
+func TestThePolicyOfAListGoesToItsCRDs(t *testing.T) {
+	manifest := "metadata: {annotations: {helm.sh/resource-policy: keep}}\n" +
+		crdShapes["list that gives its items their type"]
+	kept, _ := rewritten(t, Secrets, map[string]any{"manifest": manifest}, keepInRecord)
+	for text, wantBare := range map[string]bool{manifest: true, kept.Manifest: false} {
+		crds, err := CRDsIn(text, InManifest)
+		if err != nil || len(crds) != 1 || crds[0].Deletable() || crds[0].Bare != wantBare {
+			t.Errorf("want one CRD that an uninstall leaves, with Bare %t, got %v in:\n%s", wantBare, err, text)
+		}
+	}
+}
+
 func TestHooksThatDeleteCRDs(t *testing.T) {
 	list := crdShapes["List whose item has the policy"]
 	typed := crdShapes["list that gives its items their type"]
