@@ -134,7 +134,7 @@ func printNextSteps(w io.Writer, result *packager.Result, plainHTTP bool) {
 		inline(parent.Name))
 	isTemplated := func(crd packager.CRD) bool { return crd.Delivery != packager.FromCRDsFolder }
 	if slices.ContainsFunc(result.Pair.CRDs, isTemplated) {
-		fmt.Fprintln(w, "helm show crds always ignores them, so it also prints copies of the CRDs that upstream templates.")
+		fmt.Fprintln(w, "helm show crds always ignores them, so it also prints copies of the templated CRDs.")
 	}
 	fmt.Fprintf(w, "To move an existing release, follow the README of %s.\n", inline(companion.Name))
 }

@@ -41,29 +41,34 @@ the cluster, as in helm template, lookup finds nothing.
     {{- fail (printf "[crdsplit:adoption] Adopting these CRDs would narrow them or change their webhook, so nothing was changed:\n  %s\nIf a release of the parent chart made them, give its values as parent.values, its name as parent.releaseName and its namespace as parent.namespace. To leave a CRD to its owner, add it to exclude. To replace it all the same, set overwrite=true." (join "\n  " $narrowed)) }}
   {{- end }}
   {{- if and $changes.contested $changes.uncontested }}
-    {{- fail (printf "[crdsplit:conflict] Another tool has also written these CRDs, so Helm 4 would upgrade only the others. Nothing was changed:\n  %s\nTo upgrade them all, add: --force-conflicts --set overwrite=true" (join "\n  " $changes.contested)) }}
+    {{- fail (printf "[crdsplit:conflict] Another tool has edited these CRDs, so Helm 4 would upgrade only the others. Nothing was changed:\n  %s\nTo upgrade them all, add: --force-conflicts --set overwrite=true" (join "\n  " $changes.contested)) }}
   {{- end }}
 {{- end }}
 
 {{/*
-Where Helm applies on the server's side, a change to a CRD's versions is a conflict if another
-manager owns them too. This notes in .into whether the change from .live to .new is such a one.
+Notes in .into whether Helm 4, applying on the server's side, would change the versions of .live
+freely, or would meet a conflict with a tool that has edited them since. A chart cannot see
+--force-conflicts, so this passes over the conflicts for which the manual already asks for that:
+with a manager from before the adoption, and with the patch that crdsplit cluster check prints.
 */}}
 {{- define "crdsplit.noteChange" }}
   {{- $serverSide := false }}
+  {{- $helmOwns := false }}
   {{- $others := list }}
   {{- range .live.metadata.managedFields }}
+    {{- $owns := hasKey (dig "fieldsV1" "f:spec" dict .) "f:versions" }}
     {{- if and (eq .manager "helm") (eq .operation "Apply") }}
       {{- $serverSide = not (hasPrefix "v3" $.state.companion.Capabilities.HelmVersion.Version) }}
-    {{- else if hasKey (dig "fieldsV1" "f:spec" dict .) "f:versions" }}
+      {{- $helmOwns = $owns }}
+    {{- else if and $owns (ne .manager "crdsplit-check") }}
       {{- $others = append $others .manager }}
     {{- end }}
   {{- end }}
   {{- if and $serverSide (ne (toJson .live.spec.versions) (toJson .new.spec.versions)) }}
-    {{- if $others }}
-      {{- $_ := set .into "contested" (append .into.contested (print .crd.name ": " (join ", " $others))) }}
-    {{- else }}
+    {{- if not $others }}
       {{- $_ := set .into "uncontested" true }}
+    {{- else if not $helmOwns }}
+      {{- $_ := set .into "contested" (append .into.contested (print .crd.name ": " (join ", " $others))) }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -8,7 +8,7 @@
 exclude: []
 
 # true adopts a CRD even where that drops a served version or a field, or
-# changes its conversion webhook, and upgrades one that another tool has written.
+# changes its conversion webhook, and upgrades one that another tool has edited.
 overwrite: false
 
 # The parent's release, to which webhook and certificate names in the CRDs refer.
