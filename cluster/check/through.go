@@ -94,5 +94,7 @@ func (u upgrade) bridge(objectCount int) string {
 			`{"op":"add","path":"/spec/versions/-","value":{"name":%q,"served":true,"storage":true,"schema":%s}}`,
 			target.Name, keepsAll))
 	}
-	return helmcmd.Line("kubectl", "patch", "crd", u.live.Name, "--type=json", "-p", "["+strings.Join(edits, ",")+"]")
+	// A companion knows this manager, and does not take its patch for the work of another tool.
+	return helmcmd.Line("kubectl", "patch", "crd", u.live.Name, "--field-manager=crdsplit-check",
+		"--type=json", "-p", "["+strings.Join(edits, ",")+"]")
 }
