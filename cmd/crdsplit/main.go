@@ -22,6 +22,7 @@ var workers *packager.Workers
 
 func main() {
 	packager.ServeWorker()
+	postponeCollection()
 
 	// Helm's packages write warnings to the standard logger, once for every render.
 	log.SetOutput(io.Discard)
