@@ -34,8 +34,8 @@ With -o json it also says where each image was found, and how surely.
 
 With --relocate it prints a values file instead, which points the chart at the images that
 sync has mirrored. The file is proved by rendering: with it the images are the mirror's,
-and nothing else has changed. Its comments name each image that no value can move, and
-give the containerd setting that covers it.
+and any other change is listed. Its comments name each image for which no value was found,
+and give the containerd setting that covers it.
 
 No registry of an image is contacted.
 
@@ -51,7 +51,7 @@ No registry of an image is contacted.
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.opts.Relocate, "relocate", "", "print the values that take the images from this `HOST/PATH`")
-	flags.BoolVar(&f.opts.All, "all", false, "also list the images that only other values would turn on")
+	flags.BoolVar(&f.opts.All, "all", false, "also search for images that other values would turn on")
 	flags.StringArrayVar(&f.opts.Exclude, "exclude", nil,
 		"neither list nor relocate the images that match this `pattern`, in which * stands for any text")
 	f.rendering.addRendering(cmd)

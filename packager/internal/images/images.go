@@ -139,6 +139,9 @@ func find(ctx context.Context, in input, progress worker.Progress) (*Report, err
 		Images:  found.sorted(),
 		Notices: given.notices(),
 	}
+	if opts.All {
+		report.Notices = append(report.Notices, searchNotice)
+	}
 	if opts.Relocate != "" {
 		report.Relocation, err = relocate(ctx, viewer, given, opts, report.Images)
 		if err != nil {

@@ -98,7 +98,11 @@ func TestFindListsDefaultsGivenValuesUpgradesAndAnnotations(t *testing.T) {
 }
 
 func TestAllAddsWhatOtherValuesTurnOn(t *testing.T) {
-	checkList(t, find(t, switchedChart(), images.Options{All: true}),
+	all := find(t, switchedChart(), images.Options{All: true})
+	if len(all.Notices) != 1 || !strings.Contains(all.Notices[0], "can miss") {
+		t.Errorf("the notices are %q", all.Notices)
+	}
+	checkList(t, all,
 		"ex.io/app:1", "ex.io/backup:1?", "ex.io/db:1?", "ex.io/declared:1", "ex.io/direct:1?",
 		"ex.io/migrate:1", "ex.io/spare:1?")
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
+const searchNotice = "The optional images come from a search of the chart's switches and values. " +
+	"It can miss one that only a particular string turns on; give that value to see it."
+
 // optional returns the mentions under other settings of the chart's switches, and the whole names
 // that stand in its values. Trying each combination of n switches would take 2^n renders. Instead,
 // each bit of a switch's index divides the switches in two halves, and each half is on in turn. So

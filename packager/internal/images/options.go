@@ -19,7 +19,7 @@ type Options struct {
 	KubeVersion string
 	// APIVersions are added to the API versions that templates see.
 	APIVersions []string
-	// All adds the images that only other values would bring in.
+	// All adds those images that a search of the chart's switches and values finds.
 	All bool
 	// Exclude holds patterns of images that are neither listed nor relocated. A * stands for any
 	// text, slashes included. A pattern without a tag matches every tag.

@@ -58,6 +58,11 @@ func TestRelocateFindsTheValues(t *testing.T) {
 			template: pod("{{ .Values.name }}", "{{ .Values.image }}"),
 			want:     "image: m.io/i/docker.io/library/nginx",
 		},
+		"an operand in a script": {
+			defaults: "warm: 'nginx:1.25'",
+			template: pod("a") + "    - args: ['crictl pull {{ .Values.warm }}']\n",
+			want:     "warm: m.io/i/docker.io/library/nginx:1.25",
+		},
 		"a host with a port": {
 			defaults: "{host: 'ex.io:5000'}",
 			template: pod("a", "{{ .Values.host }}/a:1"),

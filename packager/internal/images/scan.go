@@ -69,6 +69,8 @@ type position struct {
 	embedding int
 	// shared holds the registry and the tag that an enclosing mapping sets for all its images.
 	shared nameParts
+	// role is that of a scalar which is one word of a command line.
+	role role
 	// encoded is set below a Secret's data, and ignored below a key that holds no image.
 	encoded, ignored bool
 }
@@ -109,13 +111,20 @@ type scanner struct {
 	joined map[*yaml.Node]bool
 	// labels holds the label of each scalar that a variable's name or a flag before it introduces.
 	labels map[*yaml.Node]string
+	// roles holds the role of each scalar that is a word of a command line.
+	roles map[*yaml.Node]role
 	// isSecret is set if the object's data is in base64.
 	isSecret bool
 }
 
 // scan reads a parsed object. The kind and the name are empty for a document that is no object.
 func scan(root *yaml.Node, kind, name string) reading {
-	s := scanner{joined: map[*yaml.Node]bool{}, labels: map[*yaml.Node]string{}, isSecret: kind == "Secret"}
+	s := scanner{
+		joined:   map[*yaml.Node]bool{},
+		labels:   map[*yaml.Node]string{},
+		roles:    map[*yaml.Node]role{},
+		isSecret: kind == "Secret",
+	}
 	var top position
 	if kind == "ConfigMap" && slices.Contains(wordsOf(name), "image") {
 		top.reach = labelReach
@@ -154,6 +163,7 @@ func (s *scanner) mapping(node *yaml.Node, at position) {
 	for i, e := range entries {
 		entries[i].field = at.below(e.label).field
 	}
+	s.noteCommand(entries)
 	isContainer := holdsContainers(at.key)
 	if !isContainer && !at.ignored {
 		at.shared = sharedParts(entries, at.shared)
@@ -214,6 +224,7 @@ func (s *scanner) scalar(node *yaml.Node, at position) {
 	if label, ok := s.labels[node]; ok {
 		at.around = max(at.around, evidenceOf(label))
 	}
+	at.role = s.roles[node]
 	if at.encoded {
 		decoded, err := base64.StdEncoding.DecodeString(text)
 		if err == nil && utf8.Valid(decoded) {

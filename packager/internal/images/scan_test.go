@@ -54,6 +54,20 @@ func TestScanFindsImagesWhereverTheyStand(t *testing.T) {
 		{`command: [sh, -c, "set -e\n# ex.io/old:1.0\nkubectl run x --image a/b:c\n"]`, "likely a/b:c"},
 		{`note: "It runs ex.io/a:1.0."`, "guess ex.io/a:1.0"},
 
+		// Command lines.
+		{`args: ["docker pull nginx:1.25"]`, "likely library/nginx:1.25"},
+		{`args: ["sudo podman image pull -q nginx && echo ok"]`, "guess library/nginx:latest"},
+		{`args: ["crane copy 'redis:7' ex.io/m/redis:7.0"]`, "likely library/redis:7"},
+		{`args: ["kubectl run x --image=busybox:1.36"]`, "likely library/busybox:1.36"},
+		{`args: ["/bin/ctr -n k8s.io image pull alpine:edge"]`, "likely library/alpine:edge"},
+		{`args: ["id=$(docker run --rm -u a:b -e 'A=b c:d' node:lts x:y)"]`, "likely library/node:lts"},
+		{`args: ["docker run \\\n -v $(pwd -P):/w \\\n node:22"]`, "likely library/node:22"},
+		{`args: ["kubectl -n x set image ds/a web=a:1 db=b:7"]`, "likely library/a:1, likely library/b:7"},
+		{`args: ["skopeo copy docker://a/b:c docker://ex.io/b:1.0"]`, "likely a/b:c"},
+		{`{command: [crictl], args: [pull, "pause:3.9"]}`, "likely library/pause:3.9"},
+		{`{image: "ex.io/crane:1", args: [cp, "a:1", "ex.io/n:1.0"]}`, "likely ex.io/crane:1, likely library/a:1"},
+		{`data: {Dockerfile: "FROM golang:1.24 AS build\nFROM build\n"}`, "likely library/golang:1.24"},
+
 		// Custom resources.
 		{`spec: {image: nginx}`, "guess library/nginx:latest"},
 		{`spec: {imageName: "ex.io/pg:16"}`, "likely ex.io/pg:16"},
@@ -97,6 +111,12 @@ func TestScanPassesOverLookAlikes(t *testing.T) {
 		`args: ["cert-manager.io/v1:v1.2", "app.kubernetes.io/version:1.2.3", "conf.d/app:1.0"]`,
 		`args: ["github.com/a/b:v1.2.3", "golang.org/x/net@v0.1.0", "sigs.k8s.io/yaml:v1.4.0", "git@ex.io:a/b.git"]`,
 		`args: ["--image=$(IMAGE)", "--image=ex.io/a:${TAG}", "--image=$(REGISTRY)/a:1.0", "` + sum + `"]`,
+		`args: ["echo docker pull failed", "echo 'docker run done'", "docker pull $IMAGE", "docker pull a:${TAG}"]`,
+		`args: ["docker build -t app:1 . && docker run app:1", "docker build . --tag=ex.io/a:1.0"]`,
+		`args: ["docker tag $A ex.io/a:1.0; docker push ex.io/a:1.0"]`,
+		`args: ["docker run --unknown $IMAGE sh", "docker exec db:1 ls", "docker login host:5000", "git pull a:b"]`,
+		`args: ["docker pull\nnext:1", "docker run -p 80:80 -v data:data $IMAGE", "SELECT 1\nFROM users\n"]`,
+		`message: docker pull failed`,
 		`source: {repository: github.com/a/b, tag: v1.0.0}`,
 		`chart: {repository: stable, name: redis, version: 1.2.3}`,
 		`chart: {repository: ghcr.io/team/charts, version: 1.2.3}`,

@@ -47,7 +47,18 @@ func (s *scanner) words(text string, at position) string {
 	before := len(s.mentions)
 	whole := strings.TrimSpace(text)
 	inText := min(at.around, nearLabel)
+	isScript := at.key == "command" || at.key == "args" || strings.HasSuffix(at.key, ".sh") ||
+		strings.HasPrefix(text, "#!")
+	roles := rolesIn(text, isScript)
+	if at.role != unknownRole {
+		roles[nameStart(text)] = at.role
+	}
+	// made holds the names of the images that the text has made so far.
+	made := map[string]bool{}
+	lineEnd := 0
 	for line := range strings.Lines(text) {
+		lineStart := lineEnd
+		lineEnd += len(line)
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			rest.WriteString(line)
 			continue
@@ -72,7 +83,12 @@ func (s *scanner) words(text string, at position) string {
 			}
 			name, offset := nameIn(word)
 			id.word++
-			if mayBeName(name, around) && s.mention(name, around, id) {
+			role := roles[lineStart+start]
+			around = max(around, role.evidence())
+			if role == written {
+				made[name] = true
+			}
+			if !made[name] && mayBeName(name, around) && s.mention(name, around, id) {
 				rest.WriteString(line[copied : start+offset])
 				rest.WriteString(cutOut)
 				copied = start + offset + len(name)
