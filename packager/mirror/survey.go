@@ -51,7 +51,7 @@ func (r *run) judge(ctx context.Context, j *job) {
 func (r *run) verify(ctx context.Context, j *job) error {
 	recipe, locked := j.recipe, j.main().locked
 	passed := locked != nil && locked.Upstream == j.chart.Digest && locked.Verified == recipe.policyDigest
-	if recipe.policyDigest == "" || passed {
+	if recipe.policyDigest == "" || passed && !r.Recheck {
 		return nil
 	}
 	if j.gone != nil {

@@ -8,6 +8,9 @@ import (
 	"github.com/crdsplit/crdsplit/packager"
 )
 
+var errNoRebuild = fmt.Errorf("%w: the mirror's copy was changed, or another release split it in another way",
+	packager.ErrForeign)
+
 // lockedDigest returns the digest that a record, which may be nil, demands of this mirror. Charts
 // name their repository, so a mirror at another address has digests of its own, and none is demanded.
 func (r *run) lockedDigest(record *lockRecord) string {
@@ -75,14 +78,16 @@ func (r *run) confirm(ctx context.Context, o *output) error {
 // accountFor returns an error unless all that can render in a copy with other archives than the
 // draft's is upstream's or crdsplit's.
 func (r *run) accountFor(ctx context.Context, o *output) error {
+	if !o.draft.HasNamesOf(o.stored) {
+		return errNoRebuild
+	}
 	if isOlderFormat(o.stored.Publication().Format) {
 		return r.prove(ctx, o)
 	}
 	// Another build of this release may have compressed the same files in another way.
 	same, err := o.draft.HasFilesOf(ctx, o.stored)
 	if err == nil && !same {
-		return fmt.Errorf("%w: no rebuild gives the mirror's copy, so it was changed, or another release made it",
-			packager.ErrForeign)
+		return errNoRebuild
 	}
 	return err
 }
@@ -95,8 +100,7 @@ func (r *run) prove(ctx context.Context, o *output) error {
 	}
 	// The proof takes a chart's word for its options.
 	if !o.draft.HasOptionsOf(archive) {
-		return fmt.Errorf("%w: the mirror's copy was changed, or an earlier release split it in another way",
-			packager.ErrForeign)
+		return errNoRebuild
 	}
 	split := o.job.recipe.split
 	defer r.limits.takeCore(o.job)()
@@ -125,8 +129,7 @@ func (r *run) prove(ctx context.Context, o *output) error {
 	hasCompanion := publication.Companion != nil
 	isPair := o.From == "" && verification.Companion != ""
 	if hasCompanion != isPair || hasCompanion && !verification.PublishedCompanion {
-		return fmt.Errorf("%w: no rebuild gives the mirror's copy, and it is not a parent with its own companion",
-			packager.ErrForeign)
+		return errNoRebuild
 	}
 	return nil
 }

@@ -194,6 +194,33 @@ func TestAForgeryThatClaimsAnotherFormatIsNotSigned(t *testing.T) {
 	}
 }
 
+// The genuine companion stays in the registry, but not under the tag that users pull.
+func TestAParentCannotLeadTheCheckAwayFromItsCompanion(t *testing.T) {
+	for what, mislead := range map[string]func(*fixture, *ocispec.Manifest){
+		"another name": func(f *fixture, m *ocispec.Manifest) {
+			f.copyTag("m/a-crds:1.0.0", "m/aside:1.0.0")
+			m.Annotations[oci.AnnotationPrefix+"requires"] = "aside@" + f.manifest("aside", "1.0.0").Digest
+		},
+		"another version": func(f *fixture, m *ocispec.Manifest) {
+			f.copyTag("m/a-crds:1.0.0", "m/a-crds:9.0.0")
+			m.Annotations[ocispec.AnnotationVersion] = "9.0.0"
+		},
+	} {
+		t.Run(what, func(t *testing.T) {
+			f := newFixture(t, operator(t, "a", "1.0.0"))
+			config := f.config("name: a")
+			f.sync(config, Options{}, "a 1.0.0 published")
+			f.tamper("a", "1.0.0", func(m *ocispec.Manifest, _ ocispec.Descriptor) { mislead(f, m) })
+			f.tamper("a-crds", "1.0.0", replaceArchive)
+			f.setLock("")
+			wantError(t, f.sync(config, Options{Recheck: true}, "a 1.0.0 failed").Err(), packager.ErrForeign, "")
+			f.wantNoWrites()
+			f.sync(config, Options{Force: true}, "a 1.0.0 replaced")
+			f.sync(config, Options{Recheck: true}, "a 1.0.0 unchanged")
+		})
+	}
+}
+
 func TestARecheckLeavesItsOwnWorkAsItIs(t *testing.T) {
 	f := newFixture(t, operator(t, "a", "1.0.0"))
 	config := f.config("name: a")

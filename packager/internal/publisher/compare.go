@@ -8,18 +8,24 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
-// HasArchivesOf reports whether a stored version holds the draft's archives and nothing else.
-func (d *Draft) HasArchivesOf(stored *StoredVersion) bool {
+// HasNamesOf reports whether a stored version's charts have the draft's names and version. A parent
+// that states others would lead the check of its tags away from those that users pull.
+func (d *Draft) HasNamesOf(stored *StoredVersion) bool {
 	return slices.EqualFunc(d.charts, stored.charts, func(ours draftChart, theirs *storedChart) bool {
-		return theirs.ChartDigest == ours.artifact.ChartDigest && holdsOneArchive(theirs.Manifest)
+		return theirs.Name == ours.artifact.Name && theirs.Version == ours.artifact.Version
 	})
+}
+
+// HasArchivesOf reports whether a stored version holds the draft's archives, in their places, and nothing else.
+func (d *Draft) HasArchivesOf(stored *StoredVersion) bool {
+	sameArchive := func(ours draftChart, theirs *storedChart) bool {
+		return theirs.ChartDigest == ours.artifact.ChartDigest && holdsOneArchive(theirs.Manifest)
+	}
+	return d.HasNamesOf(stored) && slices.EqualFunc(d.charts, stored.charts, sameArchive)
 }
 
 // HasFilesOf downloads a stored version's archives, and reports whether they unpack to the draft's files.
 func (d *Draft) HasFilesOf(ctx context.Context, stored *StoredVersion) (bool, error) {
-	if len(d.charts) != len(stored.charts) {
-		return false, nil
-	}
 	for _, chart := range d.charts {
 		archive, err := stored.Pull(ctx, chart.artifact.Name)
 		if err != nil {
