@@ -101,7 +101,7 @@ func (c collection) read(name string, stream io.Reader) error {
 	if len(text) > maxFileSize {
 		return fmt.Errorf("%s is larger than %d MiB", name, maxFileSize>>20)
 	}
-	objects, err := manifest.ParseFile(text, manifest.Whole)
+	objects, err := manifest.ParseFile(string(text), manifest.Whole)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}

@@ -74,6 +74,19 @@ func (c *Cache[K, V]) Put(key K, value V, bytes int) {
 	}
 }
 
+// Remember returns the value of a key, which it computes and stores if the cache lacks it. The value
+// keeps about that many bytes alive. An error is not stored.
+func (c *Cache[K, V]) Remember(key K, bytes int, compute func() (V, error)) (V, error) {
+	if known, ok := c.Get(key); ok {
+		return known, nil
+	}
+	value, err := compute()
+	if err == nil {
+		c.Put(key, value, bytes)
+	}
+	return value, err
+}
+
 func (c *Cache[K, V]) add(e entry[K, V]) {
 	if c.youngBytes+e.bytes > c.maxBytes {
 		c.turn()

@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
@@ -26,6 +27,9 @@ type File struct {
 	Name string
 	Data []byte
 }
+
+// Text returns a file's data as a string. It copies nothing, which is safe because a file never changes.
+func Text(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 // Find returns the data of the named file.
 func Find(files []File, name string) ([]byte, bool) {

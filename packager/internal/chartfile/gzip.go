@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/klauspost/compress/flate"
 
@@ -36,16 +37,51 @@ func (w *gzipWriter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// add gives each long indented block a segment of its own. The spec of a CRD is such a block, and it
-// is the same in the CRD's template, in its copy for crds/, and often in the chart's next version.
+// add takes data that never changes.
 func (w *gzipWriter) add(data []byte) {
-	for len(data) >= ownSegment {
-		start, end := longBlock(data)
-		w.addPiece(data[:start])
-		w.addPiece(data[start:end])
-		data = data[end:]
+	for _, p := range piecesOf(data) {
+		if p.segment == nil {
+			w.pending = append(w.pending, data[p.start:p.end]...)
+			continue
+		}
+		w.flush()
+		w.segments = append(w.segments, p.segment)
 	}
-	w.addPiece(data)
+}
+
+// piece is a range of some data, with its segment if it is long enough for one.
+type piece struct {
+	start, end int
+	segment    []byte
+}
+
+// knownPieces holds the pieces of long data, which are mostly the same as in the chart's last version.
+var knownPieces = cache.New[cache.Key, []piece](6 << 20)
+
+// piecesOf gives each long indented block a segment of its own. The spec of a CRD is such a block, and it
+// is the same in the CRD's template, in its copy for crds/, and often in the chart's next version.
+func piecesOf(data []byte) []piece {
+	if len(data) < ownSegment {
+		return []piece{{end: len(data)}}
+	}
+	const usualRatio = 8
+	pieces, _ := knownPieces.Remember(cache.KeyOfString(Text(data)), len(data)/usualRatio, func() ([]piece, error) {
+		var pieces []piece
+		for offset := 0; offset < len(data); {
+			start, end := longBlock(data[offset:])
+			pieces = append(pieces, pieceOf(data, offset, offset+start), pieceOf(data, offset+start, offset+end))
+			offset += end
+		}
+		return pieces, nil
+	})
+	return pieces
+}
+
+func pieceOf(data []byte, start, end int) piece {
+	if end-start < ownSegment {
+		return piece{start: start, end: end}
+	}
+	return piece{start, end, segmentOf(data[start:end])}
 }
 
 // longBlock finds the first run of indented or empty lines that is long enough for a segment,
@@ -70,13 +106,13 @@ func longBlock(data []byte) (start, end int) {
 	return len(data), len(data)
 }
 
-func (w *gzipWriter) addPiece(data []byte) {
-	if len(data) < ownSegment {
-		w.pending = append(w.pending, data...)
-		return
+// endFile now and then ends the segment of small files, at places that depend on their names. A file that
+// changes from one version to the next then has only its neighbours compressed again.
+func (w *gzipWriter) endFile(name string) {
+	const leastBytes, oneIn = 48 << 10, 8
+	if len(w.pending) >= leastBytes && crc32.ChecksumIEEE([]byte(name))%oneIn == 0 {
+		w.flush()
 	}
-	w.flush()
-	w.segments = append(w.segments, segmentOf(data))
 }
 
 func (w *gzipWriter) flush() {
@@ -94,6 +130,19 @@ func (w *gzipWriter) finish() []byte {
 	trailer = binary.LittleEndian.AppendUint32(trailer, w.checksum)
 	trailer = binary.LittleEndian.AppendUint32(trailer, uint32(w.size))
 	return bytes.Join(slices.Concat([][]byte{header}, w.segments, [][]byte{trailer}), nil)
+}
+
+// CompressedSize returns the bytes that a text takes in an archive. A CRD that was just packed is not
+// compressed again.
+func CompressedSize(text string) int {
+	var w gzipWriter
+	w.add(unsafe.Slice(unsafe.StringData(text), len(text))) // It is only read.
+	w.flush()
+	size := 0
+	for _, segment := range w.segments {
+		size += len(segment)
+	}
+	return size
 }
 
 // knownSegments holds segments by the data in them.

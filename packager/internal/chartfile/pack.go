@@ -27,6 +27,7 @@ func Pack(root string, files []File) ([]byte, error) {
 		if _, err := entries.Write(f.Data); err != nil {
 			return nil, err
 		}
+		compressed.endFile(f.Name)
 	}
 	if err := entries.Close(); err != nil {
 		return nil, err

@@ -2,17 +2,17 @@ package forecast
 
 import (
 	"encoding/base64"
-	"encoding/json"
-	"hash/maphash"
 	"math"
 	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/flate"
+	"helm.sh/helm/v3/pkg/chart"
 
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
 // Tolerance is the share by which an estimate may differ from Size.
@@ -23,15 +23,18 @@ const Tolerance = 0.04
 func Estimate(c *chartfile.Chart, rendering discover.Rendering) int {
 	var e estimator
 	rest := newRecord(c, rendering)
-	for _, file := range slices.Concat(rest.Chart.Templates, rest.Chart.Files) {
-		e.addJSON(file)
-	}
+	e.size = filesSize(slices.Concat(rest.Chart.Templates, rest.Chart.Files))
 	rest.Chart.Templates = nil
 	rest.Chart.Files = nil
-	e.addJSON(rest)
+	e.add(render.JSON(rest))
 	e.flush()
 	for source, text := range manifestOf(rendering) {
-		e.add(source, text)
+		if len(text) < batchSize {
+			e.add(source, text)
+			continue
+		}
+		e.add(source)
+		e.size += atBestLevel(len(text), chartfile.CompressedSize(text))
 	}
 	e.flush()
 	return base64.StdEncoding.EncodedLen(int(e.size))
@@ -41,16 +44,37 @@ const (
 	batchSize = 128 << 10
 	// lookBack is how far gzip refers back.
 	lookBack = 32 << 10
+	// filesBack is how many files usually fill that.
+	filesBack = 8
 	// gainPerFold says how much smaller gzip's best level makes text than the light level does, for
 	// each factor of e by which the text shrinks. It was fitted to the Secrets of public charts.
 	gainPerFold = 0.035
 )
 
-// batchSizes holds the estimate for each batch by its hash. A collision could only blur an estimate.
-var (
-	batchSizes = cache.New[uint64, float64](1 << 20)
-	hashSeed   = maphash.MakeSeed()
-)
+// batchSizes holds the estimate for each batch.
+var batchSizes = cache.New[cache.Key, float64](1 << 20)
+
+// filesSize estimates what the files take. It encodes only the batches that it has not seen.
+func filesSize(files []*chart.File) float64 {
+	var size float64
+	var previous []*chart.File
+	for len(files) > 0 {
+		var key cache.Key
+		count, bytes := 0, 0
+		for ; count < len(files) && bytes < batchSize; count++ {
+			key = key.Then(cache.KeyOf(files[count].Name)).Then(cache.KeyOfBytes(files[count].Data))
+			bytes += len(files[count].Data)
+		}
+		batch := files[:count]
+		estimate, _ := batchSizes.Remember(key, 0, func() (float64, error) {
+			return compressedSize([]byte(render.JSON(previous)), []byte(render.JSON(batch))), nil
+		})
+		size += estimate
+		previous = batch[max(0, count-filesBack):]
+		files = files[count:]
+	}
+	return size
+}
 
 // estimator adds up the compressed size of a text that it is given in parts.
 type estimator struct {
@@ -58,11 +82,6 @@ type estimator struct {
 	// window is the end of the previous batch, which is context bytes long, and then the current batch.
 	window  []byte
 	context int
-}
-
-func (e *estimator) addJSON(value any) {
-	data, _ := json.Marshal(value) // What was read from YAML can be encoded.
-	e.add(string(data))
 }
 
 // add ends a batch only after all of its texts, so that a change in one file or object moves few batches.
@@ -79,12 +98,9 @@ func (e *estimator) flush() {
 	if len(e.window) == e.context {
 		return
 	}
-	hash := maphash.Bytes(hashSeed, e.window)
-	size, known := batchSizes.Get(hash)
-	if !known {
-		size = compressedSize(e.window[:e.context], e.window[e.context:])
-		batchSizes.Put(hash, size, 0)
-	}
+	size, _ := batchSizes.Remember(cache.KeyOfBytes(e.window), 0, func() (float64, error) {
+		return compressedSize(e.window[:e.context], e.window[e.context:]), nil
+	})
 	e.size += size
 	e.context = min(len(e.window), lookBack)
 	e.window = slices.Delete(e.window, 0, len(e.window)-e.context)
@@ -103,6 +119,11 @@ func compressedSize(context, batch []byte) float64 {
 	compressor.ResetDict(&light, context)
 	_, _ = compressor.Write(batch) // A counter takes every write.
 	_ = compressor.Close()
-	folds := math.Log(max(1, float64(len(batch))/float64(light)))
+	return atBestLevel(len(batch), int(light))
+}
+
+// atBestLevel estimates what a text takes at gzip's best level, from its size and what the light level makes of it.
+func atBestLevel(plain, light int) float64 {
+	folds := math.Log(max(1, float64(plain)/float64(light)))
 	return float64(light) / (1 + gainPerFold*folds)
 }

@@ -87,7 +87,7 @@ func (a *audit) exceeds(helm render.Helm, c *chartfile.Chart, allowed table) boo
 
 // leftInFolder accounts for a file of crds/ that has kept the objects which are not CRDs.
 func leftInFolder(ref discover.Ref, data []byte) error {
-	objects, err := manifest.ParseFile(ref.Data(), manifest.Heads)
+	objects, err := manifest.ParseFile(string(ref.Data()), manifest.Heads)
 	var others []byte
 	for _, object := range objects {
 		if !object.IsCRD() {
@@ -102,7 +102,7 @@ func leftInFolder(ref discover.Ref, data []byte) error {
 
 // crdFile accounts for a generated file that holds one CRD of upstream's crds/, or of the companion's set.
 func (a *audit) crdFile(data []byte) error {
-	objects, err := manifest.ParseFile(data, manifest.Whole)
+	objects, err := manifest.ParseFile(string(data), manifest.Whole)
 	if err != nil || len(objects) != 1 || !objects[0].IsCRD() {
 		return errStrange
 	}

@@ -145,7 +145,7 @@ func (v *viewer) read(output render.Output) *content {
 	case render.IsCRDFile(output.File):
 		text = string(output.Data)
 		parse = func(_ string, depth manifest.Depth) ([]manifest.Object, error) {
-			return manifest.ParseFile(output.Data, depth)
+			return manifest.ParseFile(chartfile.Text(output.Data), depth)
 		}
 	case !output.IsManifest():
 		return &content{}

@@ -43,9 +43,8 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // ParseFile is Parse for a file in crds/. That may have a byte order mark and any line ends, and
 // may also be a stream of JSON values.
-func ParseFile(data []byte, depth Depth) ([]Object, error) {
-	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // Bad input becomes U+FFFD.
-	text := string(decoded)
+func ParseFile(data string, depth Depth) ([]Object, error) {
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), data) // Bad input becomes U+FFFD.
 	if strings.Contains(text, "\r") {
 		text = lineEnds.Replace(text)
 	}

@@ -20,7 +20,7 @@ func FuzzProtect(f *testing.F) {
 	f.Add("kind: CustomResourceDefinition\nmetadata: {name: &n a.b.c, annotations: ~}\nspec: *n")
 	f.Add(`{"kind": "CustomResourceDefinition", "metadata": {"name": "a.b.c"}}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		objects, _ := ParseFile([]byte(text), Whole)
+		objects, _ := ParseFile(text, Whole)
 		for _, o := range objects {
 			want, err := o.Decode()
 			if err != nil || scalar(want["kind"]) != o.Kind {
@@ -34,7 +34,7 @@ func FuzzProtect(f *testing.F) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			protected, err := ParseFile(data, Whole)
+			protected, err := ParseFile(string(data), Whole)
 			if err != nil || len(protected) != 1 || !protected[0].IsProtected() {
 				t.Fatalf("%q became %q: %v", o.Text, data, err)
 			}
@@ -55,7 +55,7 @@ func FuzzProtect(f *testing.F) {
 
 func parseOne(t *testing.T, text string) Object {
 	t.Helper()
-	objects, err := ParseFile([]byte(text), Whole)
+	objects, err := ParseFile(text, Whole)
 	if err != nil || len(objects) != 1 {
 		t.Fatalf("got %d objects, %v", len(objects), err)
 	}
@@ -97,7 +97,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestJSONStream(t *testing.T) {
-	objects, err := ParseFile([]byte(`{"kind": "A", "metadata": {"name": "a\/\ud83d\ude00"}} {"kind": "B"}`), Whole)
+	objects, err := ParseFile(`{"kind": "A", "metadata": {"name": "a\/\ud83d\ude00"}} {"kind": "B"}`, Whole)
 	if err != nil || len(objects) != 2 || objects[0].Name() != "a/😀" || objects[1].Kind != "B" {
 		t.Errorf("got %v, %v", objects, err)
 	}

@@ -45,7 +45,7 @@ func (o Object) Protect(drop func(section, key string) bool) ([]byte, error) {
 		return nil, err
 	}
 	before, after := o.body()
-	file := make([]byte, 0, len(o.Text)+len(edited))
+	file := make([]byte, 0, len(o.Text)+len(edited)+len("---\n"))
 	file = append(file, before...)
 	file = append(file, bytes.TrimSuffix(edited, []byte("\n"))...)
 	file = append(file, after...)

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // Spec is what a CRD says apart from its schemas.
@@ -26,12 +28,23 @@ type clientConfig struct {
 
 // ReadSpec reads the spec of a well-formed CRD, v1 or v1beta1.
 func ReadSpec(doc string) (Spec, error) {
-	if spec, err := parseSpec(withoutSchemas(doc)); err == nil {
-		return spec, nil
+	const bytesPerSpec = 200
+	before, after := Object{Text: doc, metadata: entry(doc, "metadata")}.body()
+	key := cache.KeyOfString(before).Then(cache.KeyOfString(after))
+	if hasAnchor(doc[len(before) : len(doc)-len(after)]) {
+		key = cache.KeyOfString(doc)
 	}
-	// An anchor may have gone with the schemas.
-	return parseSpec(doc)
+	return knownSpecs.Remember(key, bytesPerSpec, func() (Spec, error) {
+		if spec, err := parseSpec(withoutSchemas(doc)); err == nil {
+			return spec, nil
+		}
+		// An anchor may have gone with the schemas.
+		return parseSpec(doc)
+	})
 }
+
+// knownSpecs holds them by the body of the CRD, since its labels change with each version of a chart.
+var knownSpecs = cache.New[cache.Key, Spec](1 << 20)
 
 func parseSpec(doc string) (Spec, error) {
 	var crd struct {
@@ -84,7 +97,7 @@ func withoutSchemas(doc string) string {
 			continue
 		}
 		deeper = ""
-		if schemaKey.MatchString(line) {
+		if strings.Contains(line, "openAPIV3Schema:") && schemaKey.MatchString(line) {
 			deeper = line[:strings.IndexByte(line, 'o')] + " "
 		}
 		kept.WriteString(line)

@@ -25,19 +25,18 @@ func (t *trial) checkMode(ctx context.Context, m mode) error {
 		parent = bare
 	}
 	settings := m.settings(t.companion.Name())
-	if t.isCovered(parent, m, valuetree.Apply(t.Values, settings)) {
+	values := valuetree.Apply(t.Values, settings)
+	if t.isCovered(parent, m, values) {
 		return nil
 	}
-	got, failed, advice, err := t.followAdvice(ctx, parent, m, settings)
-	if err != nil {
-		return err
+	if !t.needsBystanders(parent, m, values) {
+		// A difference may come from a value that a bystander would have set, so only the whole can condemn.
+		mismatch, _, err := t.withoutBystanders().compareMode(ctx, parent, m, settings)
+		if mismatch == nil {
+			return err
+		}
 	}
-	var mismatch *MismatchError
-	if failed != nil {
-		mismatch, err = t.judgeRefusal(ctx, m, failed)
-	} else {
-		mismatch, err = t.judge(ctx, m, got)
-	}
+	mismatch, advice, err := t.compareMode(ctx, parent, m, settings)
 	if err != nil {
 		return err
 	}
@@ -45,6 +44,21 @@ func (t *trial) checkMode(ctx context.Context, m mode) error {
 		mismatch.gap = m.gap()
 	}
 	return t.verdict(mismatch, m.label(append(settings, advice...)))
+}
+
+// compareMode renders the parent in a mode and compares it. It also returns any settings that a refusal asked for.
+func (t *trial) compareMode(
+	ctx context.Context, parent *chartfile.Chart, m mode, settings []valuetree.Setting,
+) (mismatch *MismatchError, advice []valuetree.Setting, err error) {
+	got, failed, advice, err := t.followAdvice(ctx, parent, m, settings)
+	switch {
+	case err != nil:
+	case failed != nil:
+		mismatch, err = t.judgeRefusal(ctx, m, failed)
+	default:
+		mismatch, err = t.judge(ctx, m, got)
+	}
+	return mismatch, advice, err
 }
 
 // isCovered tells whether another step of the case renders what this mode would.
@@ -74,7 +88,8 @@ func (t *trial) followAdvice(
 ) (got rendering, failed *failure, advice []valuetree.Setting, err error) {
 	for {
 		values := valuetree.Apply(t.Values, slices.Concat(settings, advice))
-		got, failed, err = t.renderSplit(ctx, parent, render.Request{Values: values, Release: t.Release}, t.upstream)
+		request := render.Request{Values: values, Release: t.Release, Only: t.only}
+		got, failed, err = t.renderSplit(ctx, parent, request, t.upstream)
 		if err != nil || failed == nil || failed.code() != format.RefusalConditions || !t.mayNeedAdvice(m) {
 			return got, failed, advice, err
 		}

@@ -105,7 +105,10 @@ const (
 const (
 	// Upgrades makes the checks for an upgrade too.
 	Upgrades Checks = Guard << (iota + 1)
-	// EveryReading makes every check under each Helm, even where the two read the chart alike.
+	// WholeSwitch has an install with the switch off render every template, bystanders too.
+	WholeSwitch
+	// EveryReading makes every check under each Helm, even where the two read the chart alike, and
+	// has every mode render every template.
 	EveryReading
 	// IfCRDsChange checks only DropIn, under one Helm, where the CRDs are those of the default values.
 	IfCRDsChange
@@ -113,7 +116,7 @@ const (
 
 // Promised is what promise 7 says of each main set of values, and Thorough is all that can be checked.
 const (
-	Promised = DropIn | OwnValues | Off | Standalone | Lifecycles | OneGroup | Guard | Upgrades
+	Promised = DropIn | OwnValues | Off | Standalone | Lifecycles | OneGroup | Guard | Upgrades | WholeSwitch
 	Thorough = Promised&^OneGroup | EveryGroup | EveryReading
 )
 
@@ -133,6 +136,8 @@ type Prover struct {
 	counterparts map[*chartfile.Chart]*chartfile.Chart
 	// bareParent returns the parent with upstream's values.yaml.
 	bareParent func() (*chartfile.Chart, error)
+	// bystanders returns the templates that most modes need not render.
+	bystanders func() map[discover.Ref]bool
 	// schemasAtRisk returns upstream's instances whose schema could refuse what the split adds.
 	schemasAtRisk func() []*discover.Instance
 
@@ -157,6 +162,7 @@ func New(
 		p.pairUp(inv.Chart, parent)
 	}
 	p.bareParent = sync.OnceValues(p.withUpstreamsValues)
+	p.bystanders = sync.OnceValue(p.findBystanders)
 	p.schemasAtRisk = sync.OnceValue(p.findSchemasAtRisk)
 	return p
 }

@@ -99,11 +99,12 @@ func (t *trial) checkGuard(ctx context.Context) error {
 		return nil
 	}
 	crd := slices.MinFunc(crds, func(a, b render.Object) int { return len(a.From.Text) - len(b.From.Text) })
-	// The other templates of CRDs take most of a render's time, and the guard seldom needs them.
+	// The bystanders and the other templates of CRDs take most of a render's time, and the guard seldom needs them.
 	withoutOtherCRDs := func(c *chartfile.Chart, name string) bool {
-		return name == crd.From.File || !slices.ContainsFunc(crds, func(other render.Object) bool {
+		isOtherCRD := slices.ContainsFunc(crds, func(other render.Object) bool {
 			return other.From.File == name && t.counterparts[other.From.Chart] == c
 		})
+		return name == crd.From.File || !isOtherCRD && t.takesPart(c, name)
 	}
 	for _, m := range []mode{{off: true}, {lifecycle: once}, {without: crd.Group()}} {
 		settings := m.settings(t.companion.Name())

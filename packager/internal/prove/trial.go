@@ -27,6 +27,8 @@ type trial struct {
 	twin *trial
 	// sameAsUpgrade is set when this Helm also proves an upgrade, for which upstream renders the same.
 	sameAsUpgrade bool
+	// only picks the templates of the parent to render. By default all are rendered.
+	only func(chart *chartfile.Chart, name string) bool
 	// noise is what differs between two renders of upstream. Only Helm 3's own engine has any.
 	noise noise
 }

@@ -2,12 +2,12 @@ package render
 
 import (
 	"encoding/json"
-	"hash/maphash"
 	"regexp"
 	"slices"
 	"strings"
 	"text/template"
 
+	"github.com/Masterminds/sprig/v3"
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
@@ -16,103 +16,98 @@ import (
 // conversion is a call of a costly function on a text. A template that has effects runs in every
 // render of a proof, and most of its time goes into the same few of these.
 type conversion struct {
-	function, text string
-	// old and with are the other arguments of replace and splitList.
+	function string
+	text     cache.Key
+	// old and with are the function's other arguments.
 	old, with string
 }
 
-// smallConversions outlive an engine, because other charts and versions repeat them.
-var smallConversions = cache.New[conversion, any](4 << 20)
+// conversions outlive an engine, because other charts and versions repeat them.
+var conversions = cache.New[conversion, any](32 << 20)
 
-const maxSmallText = 4 << 10
-
-// convert returns what compute does. Its result takes about bytesPerByte for each byte of the text.
-func convert[T any](x *executor, call conversion, bytesPerByte int, compute func(text string) T) T {
-	results := x.current.engine.conversions
-	if len(call.text) <= maxSmallText {
-		results = smallConversions
-	}
-	if known, ok := results.Get(call); ok {
+// convert returns what compute does. Its result takes about that many bytes.
+func convert[T any](call conversion, bytes int, compute func() T) T {
+	if known, ok := conversions.Get(call); ok {
 		return known.(T)
 	}
-	if results == smallConversions {
-		call.text = strings.Clone(call.text) // It may be a part of a much larger text.
-	}
-	result := compute(call.text)
-	results.Put(call, result, (1+bytesPerByte)*len(call.text))
+	result := compute()
+	conversions.Put(call, result, bytes)
 	return result
 }
 
-// intern returns output as a string. Each mode prints the same CRDs, and they then share their memory.
-func (m *memory) intern(output []byte) string {
-	if len(output) <= maxSmallText {
-		return string(output)
-	}
-	key := maphash.Bytes(digestSeed, output)
-	if known, ok := m.texts.Get(key); ok && known == string(output) {
-		return known
-	}
-	text := string(output)
-	m.texts.Put(key, text, len(text))
-	return text
-}
-
 // rememberingFunctions give the same results as Helm's functions of these names.
-func (x *executor) rememberingFunctions() template.FuncMap {
-	return template.FuncMap{
-		"toYaml":    x.toYAML,
-		"fromYaml":  func(text string) map[string]any { return x.decode("fromYaml", unmarshalYAML, text) },
-		"fromJson":  func(text string) map[string]any { return x.decode("fromJson", json.Unmarshal, text) },
-		"replace":   x.replace,
-		"splitList": x.splitList,
-		"regexMatch": func(pattern, text string) bool {
-			compiled, err := compilePattern(pattern)
-			return err == nil && compiled.MatchString(text)
-		},
-		"regexFind": func(pattern, text string) (string, error) {
-			compiled, err := compilePattern(pattern)
-			if err != nil {
-				return "", err
-			}
-			return compiled.FindString(text), nil
-		},
-	}
+var rememberingFunctions = template.FuncMap{
+	"toYaml":        toYAML,
+	"fromYaml":      func(text string) map[string]any { return decode("fromYaml", unmarshalYAML, text) },
+	"fromJson":      func(text string) map[string]any { return decode("fromJson", json.Unmarshal, text) },
+	"replace":       replace,
+	"splitList":     splitList,
+	"semverCompare": semverCompare,
+	"regexMatch": func(pattern, text string) bool {
+		compiled, err := compilePattern(pattern)
+		return err == nil && compiled.MatchString(text)
+	},
+	"regexFind": func(pattern, text string) (string, error) {
+		compiled, err := compilePattern(pattern)
+		if err != nil {
+			return "", err
+		}
+		return compiled.FindString(text), nil
+	},
 }
 
-func (x *executor) toYAML(value any) string {
+func toYAML(value any) string {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return ""
 	}
-	return convert(x, conversion{function: "toYaml", text: string(data)}, 2, func(string) string {
+	return convert(conversion{function: "toYaml", text: cache.KeyOfBytes(data)}, 2*len(data), func() string {
 		out, _ := yaml.JSONToYAML(data) // Helm returns nothing for an error too.
 		return strings.TrimSuffix(string(out), "\n")
 	})
 }
 
-func (x *executor) decode(function string, unmarshal func([]byte, any) error, text string) map[string]any {
-	return CopyValues(convert(x, conversion{function: function, text: text}, 5, func(text string) map[string]any {
-		return decodeMap(unmarshal, text)
-	}))
+func decode(function string, unmarshal func([]byte, any) error, text string) map[string]any {
+	call := conversion{function: function, text: cache.KeyOfString(text)}
+	return CopyValues(convert(call, 5*len(text), func() map[string]any { return decodeMap(unmarshal, text) }))
 }
 
-func (x *executor) replace(old, with, text string) string {
-	if len(text) <= maxSmallText || !strings.Contains(text, old) {
+func replace(old, with, text string) string {
+	if len(text) < cache.LongText {
 		return strings.ReplaceAll(text, old, with)
 	}
-	return convert(x, conversion{"replace", text, old, with}, 1, func(text string) string {
+	key := cache.KeyOfString(text)
+	if !convert(conversion{"contains", key, old, ""}, 0, func() bool { return strings.Contains(text, old) }) {
+		return text
+	}
+	return convert(conversion{"replace", key, old, with}, len(text), func() string {
 		return strings.ReplaceAll(text, old, with)
 	})
 }
 
-func (x *executor) splitList(separator, text string) []string {
-	if len(text) <= maxSmallText {
+func splitList(separator, text string) []string {
+	if len(text) < cache.LongText {
 		return strings.Split(text, separator)
 	}
-	call := conversion{function: "splitList", text: text, old: separator}
-	return slices.Clone(convert(x, call, 0, func(text string) []string {
+	call := conversion{function: "splitList", text: cache.KeyOfString(text), old: separator}
+	return slices.Clone(convert(call, len(text), func() []string {
 		return slices.Collect(strings.SplitSeq(text, separator)) // Split would search the text twice.
 	}))
+}
+
+var sprigSemverCompare = sprig.GenericFuncMap()["semverCompare"].(func(string, string) (bool, error))
+
+func semverCompare(constraint, version string) (bool, error) {
+	type verdict struct {
+		holds bool
+		err   error
+	}
+	call := conversion{function: "semverCompare", text: cache.KeyOfString(version), old: constraint}
+	known := convert(call, len(constraint), func() verdict {
+		holds, err := sprigSemverCompare(constraint, version)
+		return verdict{holds, err}
+	})
+	return known.holds, known.err
 }
 
 var patterns = cache.New[string, *regexp.Regexp](1 << 20)

@@ -6,6 +6,8 @@ import (
 	"reflect"
 
 	"helm.sh/helm/v3/pkg/chartutil"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // digest stands for a value, or for the parts of it that a program reads. Its seed is new in each
@@ -134,6 +136,9 @@ func (d *digester) whole(value any) digest {
 	case nil:
 		return nullDigest
 	case string:
+		if len(v) >= cache.LongText {
+			return digestOf(cache.KeyOfString(v))
+		}
 		return stringDigest.then(digestOf(v))
 	case bool:
 		return digestOf(v)
@@ -145,6 +150,8 @@ func (d *digester) whole(value any) digest {
 		return valuesDigest.then(d.entries(v))
 	case []any:
 		return d.items(v)
+	case *capabilities:
+		return digestOf(v) // An engine has one for each Helm, and no function can change it.
 	case files:
 		// Files never change, and the engine keeps their charts alive, so their places identify them.
 		var sum digest

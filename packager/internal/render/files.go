@@ -7,6 +7,8 @@ import (
 
 	"github.com/gobwas/glob"
 	"sigs.k8s.io/yaml"
+
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
 // files is the value of .Files.
@@ -21,7 +23,7 @@ func (f files) GetBytes(name string) []byte {
 }
 
 // Get returns a file as text.
-func (f files) Get(name string) string { return string(f[name]) }
+func (f files) Get(name string) string { return chartfile.Text(f[name]) }
 
 // Lines returns a file's lines.
 func (f files) Lines(name string) []string {
@@ -43,9 +45,7 @@ func (f files) Glob(pattern string) files {
 }
 
 // AsConfig returns the files as the data of a ConfigMap.
-func (f files) AsConfig() string {
-	return f.asData(func(data []byte) string { return string(data) })
-}
+func (f files) AsConfig() string { return f.asData(chartfile.Text) }
 
 // AsSecrets returns the files as the data of a Secret.
 func (f files) AsSecrets() string { return f.asData(base64.StdEncoding.EncodeToString) }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,6 +23,47 @@ type folder struct {
 	// keepTables is set while no table may go into a bundle.
 	keepTables bool
 }
+
+// helmKeys are the keys of values that mean something to Helm, anywhere in a chart or its subcharts.
+type helmKeys struct {
+	// subcharts has the names and aliases of subcharts.
+	subcharts map[string]bool
+	// read has those, the tags, and each step of each condition's path.
+	read map[string]bool
+	// conditions are the conditions' paths, each relative to the chart that states it.
+	conditions []string
+	// imports is set when a dependency imports values, which can then land under any key.
+	imports bool
+}
+
+func newHelmKeys(top *chartfile.Chart) *helmKeys {
+	k := &helmKeys{subcharts: map[string]bool{}, read: map[string]bool{globalKey: true, tagsKey: true}}
+	walkCharts(top, func(c *chartfile.Chart) {
+		for _, sub := range c.Subcharts {
+			k.subcharts[sub.Name()] = true
+		}
+		for _, dependency := range c.Helm.Metadata.Dependencies {
+			k.subcharts[dependency.Alias] = true
+			k.imports = k.imports || len(dependency.ImportValues) > 0
+			k.conditions = append(k.conditions, conditionsOf(dependency)...)
+			for _, tag := range dependency.Tags {
+				k.read[tag] = true
+			}
+		}
+	})
+	maps.Copy(k.read, k.subcharts)
+	for _, path := range slices.AppendSeq(slices.Clone(k.conditions), maps.Keys(k.subcharts)) {
+		for step := range strings.SplitSeq(path, ".") {
+			k.read[step] = true
+		}
+	}
+	return k
+}
+
+const (
+	globalKey = "global"
+	tagsKey   = "tags"
+)
 
 // layer is one of the tables that Helm merges at one place, and its folded form.
 type layer struct {

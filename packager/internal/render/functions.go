@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -34,6 +35,7 @@ var statelessFunctions = sync.OnceValue(func() template.FuncMap {
 		"print":         sprint,
 	})
 	maps.Copy(functions, orderedFunctions)
+	maps.Copy(functions, rememberingFunctions)
 	for _, name := range helm4Functions {
 		functions[name] = borrowFromHelm4(name)
 	}
@@ -67,12 +69,12 @@ func (x *executor) functions() template.FuncMap {
 		"include":        func(name string, dot any) (string, error) { return x.current.include(name, dot) },
 		"tpl":            func(text string, dot any) (string, error) { return x.current.tpl(text, dot) },
 		templateFunction: func(name string, dot any) (string, error) { return "", x.current.template(name, dot) },
+		printFunction:    func(value reflect.Value) (reflect.Value, error) { return x.current.print(value) },
 		"fail":           x.fail,
 		"required":       x.required,
 		"lookup":         x.lookup,
 	})
 	x.watchChanges(functions)
-	maps.Copy(functions, x.rememberingFunctions())
 	return functions
 }
 
@@ -131,7 +133,7 @@ var functionNames = sync.OnceValue(func() map[string]any {
 	names := map[string]any(maps.Clone(statelessFunctions()))
 	const (
 		builtIn  = "and call html index js len not or print printf println urlquery eq ge gt le lt ne "
-		needARun = "include tpl fail required lookup toYaml fromYaml"
+		needARun = "include tpl fail required lookup"
 	)
 	for name := range strings.FieldsSeq(builtIn + needARun) {
 		names[name] = true

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -12,6 +13,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart4 "helm.sh/helm/v4/pkg/chart/v2"
 
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
@@ -54,8 +56,12 @@ func newCapabilities(cluster Cluster) (map[Helm]*capabilities, error) {
 
 // loadedChart is what all renders of one chart share.
 type loadedChart struct {
-	files  files
-	keys   func() *helmKeys
+	files files
+	keys  func() *helmKeys
+	// shape stands for all that Helm reads of the chart to merge its values as a subchart's.
+	shape  func() digest
+	whole  func() *part
+	parts  func() []*part
 	schema func() (*jsonschema.Schema, error)
 	helm4  func() (*chart4.Chart, error)
 }
@@ -65,8 +71,15 @@ func (m *memory) load(c *chartfile.Chart) *loadedChart {
 		return known.(*loadedChart)
 	}
 	loaded := &loadedChart{
-		files:  make(files, len(c.Helm.Files)),
-		keys:   sync.OnceValue(func() *helmKeys { return newHelmKeys(c) }),
+		files: make(files, len(c.Helm.Files)),
+		keys:  sync.OnceValue(func() *helmKeys { return newHelmKeys(c) }),
+		shape: sync.OnceValue(func() digest {
+			valuesFile, _ := chartfile.Find(c.Files, "values.yaml")
+			own := digestOf(c.Name()).then(digestOf(cache.KeyOfBytes(valuesFile)))
+			return own.then(m.shapeOf(c.Helm.Metadata.Dependencies, c.Subcharts))
+		}),
+		whole:  sync.OnceValue(func() *part { return m.wholePart(c) }),
+		parts:  sync.OnceValue(func() []*part { return m.partsOf(c) }),
 		schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compileSchema(c.Helm.Schema) }),
 		helm4:  sync.OnceValues(func() (*chart4.Chart, error) { return loadAsHelm4(c) }),
 	}
@@ -106,18 +119,9 @@ func (e *Engine) inputsOf(top *chartfile.Chart, given map[string]any) (inputs, e
 	return in, firstErr
 }
 
-// instance is an enabled chart under the name that its parent gives it.
-type instance struct {
-	chart *chartfile.Chart
-	name  string
-	// about returns the value of .Chart, anew each time, since templates can change it.
-	about    func() any
-	children []*instance
-}
-
 // helmTree is a chart with its subcharts as one Helm's library has resolved it.
 type helmTree struct {
-	top    *instance
+	top    *verdict
 	values map[string]any
 	// render runs that Helm's own engine, and returns each template's output by its path.
 	render func(release Installation) (map[string]string, error)
@@ -156,9 +160,20 @@ func JoinInstance(parent, name string) string {
 // Resolve returns the subchart that a dependency stands for, or nil.
 func Resolve(c *chartfile.Chart, dependency *chart3.Dependency) *chartfile.Chart {
 	for _, sub := range c.Subcharts {
-		if sub.Name() == dependency.Name && chartutil.IsCompatibleRange(dependency.Version, sub.Helm.Metadata.Version) {
+		if standsFor(dependency, sub) {
 			return sub
 		}
 	}
 	return nil
+}
+
+func standsFor(dependency *chart3.Dependency, c *chartfile.Chart) bool {
+	return c.Name() == dependency.Name && chartutil.IsCompatibleRange(dependency.Version, c.Helm.Metadata.Version)
+}
+
+// nameOf returns the name under which a dependency's chart and values go. Helm refuses two of one name.
+func nameOf(dependency *chart3.Dependency) string { return cmp.Or(dependency.Alias, dependency.Name) }
+
+func conditionsOf(dependency *chart3.Dependency) []string {
+	return strings.Split(strings.TrimSpace(dependency.Condition), ",")
 }

@@ -12,7 +12,7 @@ import (
 
 func (e *Engine) askHelm3(c *chartfile.Chart, in inputs) (*helmTree, error) {
 	origins := origins3{}
-	top := origins.copy(c, in)
+	top := origins.copy(c, 0, in)
 	if err := chartutil.ProcessDependenciesWithMerge(top, in.given); err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func (e *Engine) askHelm3(c *chartfile.Chart, in inputs) (*helmTree, error) {
 	render := func(release Installation) (map[string]string, error) {
 		return engine.Render(top, e.nativeScope(values, release))
 	}
-	return &helmTree{top: origins.instance(top), values: values, render: render}, nil
+	return &helmTree{top: origins.verdict(top), values: values, render: render}, nil
 }
 
 // helm3About is the type of .Chart.
@@ -32,35 +32,41 @@ type helm3About = struct {
 	IsRoot bool
 }
 
-// origins3 leads back from the copies that Helm 3 makes of a chart. Each copy keeps the list Raw,
-// so a file there can serve as a token.
-type origins3 map[*chart.File]*chartfile.Chart
+// aboutAsHelm3 returns a function that gives .Chart anew each time, since templates can change it.
+func aboutAsHelm3(n *instance, isRoot bool) func() any {
+	return func() any {
+		metadata := *n.chart.Helm.Metadata
+		metadata.Name = n.name
+		metadata.Dependencies = n.dependencies
+		// Sprig's sortAlpha sorts a list of strings in place.
+		metadata.Keywords = slices.Clone(metadata.Keywords)
+		metadata.Sources = slices.Clone(metadata.Sources)
+		return helm3About{metadata, isRoot}
+	}
+}
+
+// origins3 leads back from the copies that Helm 3 makes of a chart, to its position among its parent's
+// subcharts. Each copy keeps the list Raw, so a file there can serve as a token.
+type origins3 map[*chart.File]int
 
 // copy returns a copy of all that Helm changes while it resolves dependencies.
-func (o origins3) copy(c *chartfile.Chart, in inputs) *chart.Chart {
+func (o origins3) copy(c *chartfile.Chart, position int, in inputs) *chart.Chart {
 	copied := *c.Helm
 	copied.Metadata = new(*c.Helm.Metadata)
 	copied.Metadata.Dependencies = copyEach(copied.Metadata.Dependencies)
 	copied.Values = in.defaults[c]
 	copied.Raw = []*chart.File{{}}
-	o[copied.Raw[0]] = c
-	for _, sub := range c.Subcharts {
-		copied.AddDependency(o.copy(sub, in))
+	o[copied.Raw[0]] = position
+	for i, sub := range c.Subcharts {
+		copied.AddDependency(o.copy(sub, i, in))
 	}
 	return &copied
 }
 
-func (o origins3) instance(c *chart.Chart) *instance {
-	about := func() any {
-		metadata := *c.Metadata
-		// Sprig's sortAlpha sorts a list of strings in place.
-		metadata.Keywords = slices.Clone(metadata.Keywords)
-		metadata.Sources = slices.Clone(metadata.Sources)
-		return helm3About{metadata, c.IsRoot()}
-	}
-	n := &instance{chart: o[c.Raw[0]], name: c.Name(), about: about}
+func (o origins3) verdict(c *chart.Chart) *verdict {
+	v := &verdict{position: o[c.Raw[0]], name: c.Name(), dependencies: c.Metadata.Dependencies}
 	for _, sub := range c.Dependencies() {
-		n.children = append(n.children, o.instance(sub))
+		v.children = append(v.children, o.verdict(sub))
 	}
-	return n
+	return v
 }

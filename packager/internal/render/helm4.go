@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/template"
 
+	chart3 "helm.sh/helm/v3/pkg/chart"
 	accessors "helm.sh/helm/v4/pkg/chart"
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
@@ -68,7 +69,7 @@ func helm4Values(valuesFile []byte) (map[string]any, error) {
 
 func (e *Engine) askHelm4(c *chartfile.Chart, in inputs) (*helmTree, error) {
 	origins := origins4{}
-	top, err := origins.copy(e.memory, c, in)
+	top, err := origins.copy(e.memory, c, 0, in)
 	if err != nil {
 		return nil, err
 	}
@@ -85,13 +86,27 @@ func (e *Engine) askHelm4(c *chartfile.Chart, in inputs) (*helmTree, error) {
 		// Helm 4 uses the context only for lookups, and has no cluster here.
 		return helm.RenderWithContext(context.Background(), top, scope)
 	}
-	return &helmTree{top: origins.instance(top), values: values, render: render}, nil
+	return &helmTree{top: origins.verdict(top), values: values, render: render}, nil
+}
+
+// aboutAsHelm4 is aboutAsHelm3 for Helm 4, whose .Chart is a map.
+func aboutAsHelm4(n *instance, isRoot bool, loaded *chart.Chart) func() any {
+	metadata := *loaded.Metadata
+	metadata.Name = n.name
+	metadata.Dependencies = nil
+	for _, dependency := range n.dependencies {
+		metadata.Dependencies = append(metadata.Dependencies, (*chart.Dependency)(dependency))
+	}
+	accessor, _ := accessors.NewAccessor(&chart.Chart{Metadata: &metadata}) // It fails only for a type that is no chart.
+	about := accessor.MetadataAsMap()
+	about["IsRoot"] = isRoot
+	return func() any { return CopyValues(about) }
 }
 
 // origins4 is origins3 for the types of Helm 4.
-type origins4 map[*common.File]*chartfile.Chart
+type origins4 map[*common.File]int
 
-func (o origins4) copy(m *memory, c *chartfile.Chart, in inputs) (*chart.Chart, error) {
+func (o origins4) copy(m *memory, c *chartfile.Chart, position int, in inputs) (*chart.Chart, error) {
 	loaded, err := m.load(c).helm4()
 	if err != nil {
 		return nil, err
@@ -101,9 +116,9 @@ func (o origins4) copy(m *memory, c *chartfile.Chart, in inputs) (*chart.Chart, 
 	copied.Metadata.Dependencies = copyEach(copied.Metadata.Dependencies)
 	copied.Values = in.defaults[c]
 	copied.Raw = []*common.File{{}}
-	o[copied.Raw[0]] = c
-	for _, sub := range c.Subcharts {
-		dependency, err := o.copy(m, sub, in)
+	o[copied.Raw[0]] = position
+	for i, sub := range c.Subcharts {
+		dependency, err := o.copy(m, sub, i, in)
 		if err != nil {
 			return nil, err
 		}
@@ -112,15 +127,15 @@ func (o origins4) copy(m *memory, c *chartfile.Chart, in inputs) (*chart.Chart, 
 	return &copied, nil
 }
 
-func (o origins4) instance(c *chart.Chart) *instance {
-	accessor, _ := accessors.NewAccessor(c) // It fails only for a type that is no chart.
-	about := accessor.MetadataAsMap()
-	about["IsRoot"] = c.IsRoot()
-	n := &instance{chart: o[c.Raw[0]], name: c.Name(), about: func() any { return CopyValues(about) }}
-	for _, sub := range c.Dependencies() {
-		n.children = append(n.children, o.instance(sub))
+func (o origins4) verdict(c *chart.Chart) *verdict {
+	v := &verdict{position: o[c.Raw[0]], name: c.Name()}
+	for _, dependency := range c.Metadata.Dependencies {
+		v.dependencies = append(v.dependencies, (*chart3.Dependency)(dependency))
 	}
-	return n
+	for _, sub := range c.Dependencies() {
+		v.children = append(v.children, o.verdict(sub))
+	}
+	return v
 }
 
 // helm4Functions are the template functions that Helm 3 lacks.

@@ -8,9 +8,10 @@ import (
 
 // layout is what follows from the set of enabled charts alone.
 type layout struct {
+	top     *instance
 	enabled map[string]bool
 	// sources are all template files, in Helm's order, and templates are those that run by themselves.
-	sources, templates []templateFile
+	sources, templates []*templateFile
 	crdFiles           []Output
 	// programs are the named templates and the files' bodies. Only link sets them.
 	programs map[string]*program
@@ -22,12 +23,14 @@ type templateFile struct {
 	// folder is the instance's path. Unlike Instance, it is unique even where a chart's name has dots.
 	folder string
 	source []byte
+	// depth counts the folders in Path.
+	depth int
 }
 
 func newLayout(top *instance) *layout {
-	l := &layout{enabled: map[string]bool{}}
+	l := &layout{top: top, enabled: map[string]bool{}}
 	l.add(top, "", top.name)
-	slices.SortFunc(l.sources, func(a, b templateFile) int { return RunOrder(a.Path, b.Path) })
+	slices.SortFunc(l.sources, func(a, b *templateFile) int { return runOrder(a.depth, b.depth, a.Path, b.Path) })
 	for _, file := range l.sources {
 		if !IsPartial(file.File) {
 			l.templates = append(l.templates, file)
@@ -51,7 +54,8 @@ func (l *layout) add(n *instance, id, path string) {
 	isLibrary := strings.EqualFold(n.chart.Helm.Metadata.Type, "library")
 	for _, f := range n.chart.Helm.Templates {
 		if !isLibrary || IsPartial(f.Name) {
-			l.sources = append(l.sources, templateFile{named(f.Name), path, f.Data})
+			output := named(f.Name)
+			l.sources = append(l.sources, &templateFile{output, path, f.Data, strings.Count(output.Path, "/")})
 		}
 	}
 	for _, child := range n.children {
@@ -63,14 +67,6 @@ func (l *layout) add(n *instance, id, path string) {
 type layoutKey struct {
 	helm      Helm
 	instances digest
-}
-
-func (n *instance) digest() digest {
-	sum := digestOf(n.chart).then(digestOf(n.name)).then(digestOf(len(n.children)))
-	for _, child := range n.children {
-		sum = sum.then(child.digest())
-	}
-	return sum
 }
 
 // linkedLayout returns a layout with its programs. Most sets of values enable the same charts, and share one.
@@ -88,7 +84,7 @@ func (e *Engine) linkedLayout(top *instance) (*layout, error) {
 	return l, nil
 }
 
-// link parses the templates and gives each name its program.
+// link parses the templates, and gives each name its program and each instance its .Chart.
 func (l *layout) link(e *Engine) error {
 	l.programs = make(map[string]*program, 2*len(l.sources))
 	for _, file := range l.sources {
@@ -102,5 +98,5 @@ func (l *layout) link(e *Engine) error {
 		l.programs[file.Path] = parsed.compiled.body
 		parsed.compiled.define(l.programs)
 	}
-	return nil
+	return e.describe(l.top, true)
 }

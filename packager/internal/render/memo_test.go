@@ -61,6 +61,9 @@ var actions = []string{
 	`{{ $c := deepCopy . }}{{ include "wrapped" (dict "root" $c "table" $c.Values.a) }}`,
 	`{{ $_ := set . "n" 1 }}{{ include "wrapped" (dict "root" . "table" .Values.a) }}{{ include "x" .Values.b }}`,
 	`{{ $_ := set . "n" 1 }}{{ include "change" (dict "table" .Values.a) }}{{ .Values.a.x }}`,
+	`{{ $long := repeat 9000 (toString .Values.a.x) }}a{{ $long }}b{{ template "x" dict "x" $long }}{{ $long }}`,
+	`{{ include "x" (dict "x" (repeat 1000 "<no value>")) | len }}{{ template "x" dict }}`,
+	strings.Repeat("long text ", 1000) + `{{ .Values.b.x }}`,
 	`{{ .Release.IsUpgrade }}{{ kindOf .Chart }}{{ .Chart.Name }}{{ .Capabilities.HelmVersion.Version }}`,
 }
 

@@ -32,15 +32,16 @@ func (e *Engine) renderNatively(chart *chartfile.Chart, request Request) (*Outpu
 	if err != nil {
 		return nil, err
 	}
-	resolved := resolution{layout: newLayout(tree.top), top: tree.top, values: CopyValues(tree.values)}
+	resolved := resolution{layout: newLayout(instanceOf(chart, tree.top)), values: CopyValues(tree.values)}
 	texts, err := tree.render(request.Release)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s", ErrTemplate, strings.Join(strings.Fields(err.Error()), " "))
 	}
 	outputs := resolved.newOutputs()
 	for _, file := range resolved.templates {
-		file.Text = texts[file.Path]
-		outputs.Templates = append(outputs.Templates, file.Output)
+		output := file.Output
+		output.Text = texts[file.Path]
+		outputs.Templates = append(outputs.Templates, output)
 	}
 	return outputs, nil
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 )
 
@@ -42,9 +44,7 @@ func (e *Engine) outputObjects(output *Output, depth manifest.Depth) ([]manifest
 	if !output.IsManifest() || strings.TrimSpace(output.Text) == "" {
 		return nil, nil
 	}
-	objects, err := e.parseOnce(objectsKey{text: output.Text, depth: depth}, func() ([]manifest.Object, error) {
-		return manifest.Parse(output.Text, depth)
-	})
+	objects, err := parseOnce(outputObjects, output.Text, depth, manifest.Parse)
 	if err != nil {
 		return nil, fmt.Errorf("%s: in its output, %w; helm template --debug shows that output", output.Path, err)
 	}
@@ -53,39 +53,41 @@ func (e *Engine) outputObjects(output *Output, depth manifest.Depth) ([]manifest
 
 // FileObjects returns the objects in a file of crds/. Errors name path.
 func (e *Engine) FileObjects(path string, data []byte, depth manifest.Depth) ([]manifest.Object, error) {
-	objects, err := e.parseOnce(objectsKey{file: idOf(data), depth: depth}, func() ([]manifest.Object, error) {
-		return manifest.ParseFile(data, depth)
-	})
+	objects, err := parseOnce(fileObjects, chartfile.Text(data), depth, manifest.ParseFile)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; correct that line", path, err)
 	}
 	return objects, nil
 }
 
-// objectsKey identifies a template's output by its text, or a file by its place.
 type objectsKey struct {
-	text  string
-	file  sliceID
+	text  cache.Key
 	depth manifest.Depth
 }
 
+type objectsCache = cache.Cache[objectsKey, []manifest.Object]
+
+// These outlive an engine, because the versions of a chart share most of their CRDs.
+var (
+	fileObjects   = cache.New[objectsKey, []manifest.Object](32 << 20)
+	outputObjects = cache.New[objectsKey, []manifest.Object](48 << 20)
+)
+
 // parseOnce remembers what parse returns. What was checked whole also serves a check of the heads,
 // so the split's output is not parsed again where it repeats upstream's.
-func (e *Engine) parseOnce(key objectsKey, parse func() ([]manifest.Object, error)) ([]manifest.Object, error) {
-	whole := key
-	whole.depth = manifest.Whole
-	if known, ok := e.objects.Get(whole); ok {
-		return known, nil
-	}
-	if key != whole {
-		if known, ok := e.objects.Get(key); ok {
-			return known, nil
+func parseOnce(
+	known *objectsCache, text string, depth manifest.Depth, parse func(string, manifest.Depth) ([]manifest.Object, error),
+) ([]manifest.Object, error) {
+	key := cache.KeyOfString(text)
+	for _, checked := range []manifest.Depth{manifest.Whole, depth} {
+		if objects, ok := known.Get(objectsKey{key, checked}); ok {
+			return objects, nil
 		}
 	}
-	objects, err := parse()
+	objects, err := parse(text, depth)
 	if err == nil {
 		const bytesPerObject = 1 << 10
-		e.objects.Put(key, objects, len(key.text)+bytesPerObject*len(objects))
+		known.Put(objectsKey{key, depth}, objects, len(text)+bytesPerObject*len(objects))
 	}
 	return objects, err
 }

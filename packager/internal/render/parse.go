@@ -8,8 +8,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"text/template/parse"
+	"unicode"
 
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
 // ErrTemplate marks a template that does not parse or does not run.
@@ -44,7 +46,7 @@ func (e *Engine) Parse(path string, source []byte) (*Parsed, error) {
 	if known, ok := e.parsed.Load(idOf(source)); ok {
 		return known.(*Parsed), nil
 	}
-	c, ok := compiledTexts.Get(cache.KeyOfBytes(source))
+	c, ok := compiledTexts.Get(cache.KeyOfString(chartfile.Text(source)))
 	if !ok {
 		var err error
 		c, err = compile(path, string(source))
@@ -133,11 +135,15 @@ func (c *compiled) define(programs map[string]*program) {
 	}
 }
 
-// templateFunction is the function that runs in place of each template action. Charts cannot call it.
-const templateFunction = "crdsplitTemplate"
+// Charts cannot call these functions. One runs in place of each template action, and the other prints
+// a value, without a copy if that is a long string.
+const (
+	templateFunction = "crdsplitTemplate"
+	printFunction    = "crdsplitPrint"
+)
 
-// makeRunnable returns a list in which the run sees each call of a template and each turn of a loop.
-// It shares all other nodes.
+// makeRunnable returns a list in which the run sees each call of a template, each turn of a loop, and
+// most long strings that are printed. It shares all other nodes.
 func makeRunnable(list *parse.ListNode) *parse.ListNode {
 	if list == nil {
 		return nil
@@ -148,6 +154,15 @@ func makeRunnable(list *parse.ListNode) *parse.ListNode {
 		switch n := node.(type) {
 		case *parse.TemplateNode:
 			node = callOf(n)
+		case *parse.TextNode:
+			if len(n.Text) >= cache.LongText {
+				text := &parse.StringNode{NodeType: parse.NodeString, Pos: n.Pos, Text: chartfile.Text(n.Text)}
+				node = actionOf(printFunction, n.Pos, text)
+			}
+		case *parse.ActionNode:
+			if isBareValue(n.Pipe) {
+				node = actionOf(printFunction, n.Pos, n.Pipe)
+			}
 		case *parse.IfNode:
 			node = &parse.IfNode{BranchNode: runnableBranch(n.BranchNode)}
 		case *parse.WithNode:
@@ -174,11 +189,31 @@ func callOf(n *parse.TemplateNode) *parse.ActionNode {
 	if n.Pipe != nil {
 		dot = n.Pipe
 	}
-	function := parse.NewIdentifier(templateFunction).SetPos(n.Pos)
 	name := &parse.StringNode{NodeType: parse.NodeString, Pos: n.Pos, Quoted: strconv.Quote(n.Name), Text: n.Name}
-	command := &parse.CommandNode{NodeType: parse.NodeCommand, Pos: n.Pos, Args: []parse.Node{function, name, dot}}
-	pipe := &parse.PipeNode{NodeType: parse.NodePipe, Pos: n.Pos, Cmds: []*parse.CommandNode{command}}
-	return &parse.ActionNode{NodeType: parse.NodeAction, Pos: n.Pos, Pipe: pipe}
+	return actionOf(templateFunction, n.Pos, name, dot)
+}
+
+// actionOf returns an action that calls a function.
+func actionOf(function string, at parse.Pos, args ...parse.Node) *parse.ActionNode {
+	args = slices.Insert(args, 0, parse.Node(parse.NewIdentifier(function).SetPos(at)))
+	command := &parse.CommandNode{NodeType: parse.NodeCommand, Pos: at, Args: args}
+	pipe := &parse.PipeNode{NodeType: parse.NodePipe, Pos: at, Cmds: []*parse.CommandNode{command}}
+	return &parse.ActionNode{NodeType: parse.NodeAction, Pos: at, Pipe: pipe}
+}
+
+// isBareValue tells whether an action prints a field or a variable as it is. Helm's own fields,
+// which start with a capital, are seldom long.
+func isBareValue(pipe *parse.PipeNode) bool {
+	if len(pipe.Decl) > 0 || len(pipe.Cmds) > 1 || len(pipe.Cmds[0].Args) > 1 {
+		return false
+	}
+	switch n := pipe.Cmds[0].Args[0].(type) {
+	case *parse.FieldNode:
+		return unicode.IsLower(rune(n.Ident[0][0]))
+	case *parse.VariableNode:
+		return len(n.Ident) == 1
+	}
+	return false
 }
 
 // Branch returns the common part of an if, a with or a range, or else nil.

@@ -20,7 +20,6 @@ import (
 
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
-	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 )
 
 // Limits on one render. They name the template at fault in the common cases; only a process that
@@ -124,9 +123,6 @@ type memory struct {
 	resolutions  *cache.Cache[resolutionKey, *resolution]
 	renders      *cache.Cache[renderKey, *Outputs]
 	memos        *cache.Cache[memoKey, []*memo]
-	texts        *cache.Cache[uint64, string]
-	conversions  *cache.Cache[conversion, any]
-	objects      *cache.Cache[objectsKey, []manifest.Object]
 }
 
 // NewEngine returns an engine that reads charts as Helm 3 does, and whose templates see this cluster.
@@ -141,9 +137,6 @@ func NewEngine(cluster Cluster) (*Engine, error) {
 		resolutions:  cache.New[resolutionKey, *resolution](16 << 20),
 		renders:      cache.New[renderKey, *Outputs](32 << 20),
 		memos:        cache.New[memoKey, []*memo](32 << 20),
-		texts:        cache.New[uint64, string](32 << 20),
-		conversions:  cache.New[conversion, any](32 << 20),
-		objects:      cache.New[objectsKey, []manifest.Object](64 << 20),
 	}}, nil
 }
 
@@ -206,8 +199,9 @@ func (e *Engine) Render(ctx context.Context, chart *chartfile.Chart, request Req
 	}
 	size := 0
 	for _, output := range outputs.Templates {
-		const bytesPerOutput = 200
-		size += bytesPerOutput + len(output.Text)
+		// Renders share most of their texts.
+		const bytesPerOutput, sharing = 200, 4
+		size += bytesPerOutput + len(output.Text)/sharing
 	}
 	e.renders.Put(key, outputs, size)
 	return outputs, nil
@@ -287,8 +281,12 @@ func IsCRDFile(name string) bool {
 // RunOrder compares template paths by the order in which Helm parses and runs them: the deepest
 // first, then backwards through the alphabet.
 func RunOrder(a, b string) int {
-	if deeper := strings.Count(b, "/") - strings.Count(a, "/"); deeper != 0 {
-		return deeper
+	return runOrder(strings.Count(a, "/"), strings.Count(b, "/"), a, b)
+}
+
+func runOrder(depthA, depthB int, a, b string) int {
+	if depthA != depthB {
+		return depthB - depthA
 	}
 	return strings.Compare(b, a)
 }

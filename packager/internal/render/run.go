@@ -1,12 +1,12 @@
 package render
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"strings"
 	"sync"
@@ -56,8 +56,7 @@ type executor struct {
 	set     *template.Template
 	current *run
 	random  randomSource
-	// out holds the output so far of each program that is running, the innermost last.
-	out bytes.Buffer
+	out     printed
 }
 
 var executors = sync.Pool{New: func() any {
@@ -88,7 +87,7 @@ func newRun(ctx context.Context, e *Engine, resolved *resolution, request Reques
 func (r *run) close() {
 	r.unwatch()
 	r.current = nil
-	r.out.Reset()
+	r.out.truncate(mark{})
 	executors.Put(r.executor)
 }
 
@@ -114,7 +113,7 @@ func (r *run) addScope(n *instance, folder string, values, release map[string]an
 }
 
 // render runs one template file.
-func (r *run) render(file templateFile) Output {
+func (r *run) render(file *templateFile) Output {
 	r.folder = file.folder
 	r.scope = r.scopes[file.folder]
 	basePath := file.folder + "/templates"
@@ -164,7 +163,7 @@ func (r *run) template(name string, dot any) error {
 		return r.execute(name, p, dot)
 	}
 	text, err := r.recall(key, name, dot)
-	r.out.WriteString(text)
+	r.out.add(text)
 	return err
 }
 
@@ -226,10 +225,10 @@ func (r *run) call(name string, p *program, dot any) (string, error) {
 
 // capture runs a program and returns its output.
 func (r *run) capture(name string, p *program, dot any) (string, error) {
-	start := r.out.Len()
+	start := r.out.mark()
 	err := r.execute(name, p, dot)
-	text := r.engine.intern(r.out.Bytes()[start:])
-	r.out.Truncate(start)
+	text := r.out.textSince(start)
+	r.out.truncate(start)
 	return text, err
 }
 
@@ -258,13 +257,23 @@ func (r *run) Write(data []byte) (int, error) {
 	if r.stopped.Load() {
 		r.limit = context.Cause(r.ctx)
 	}
-	if r.finished+r.out.Len()+len(data) > MaxOutput {
+	if r.finished+r.out.size()+len(data) > MaxOutput {
 		r.limit = errTooLarge
 	}
 	if r.limit != nil {
 		return 0, r.limit
 	}
-	return r.out.Write(data)
+	return r.out.short.Write(data)
+}
+
+// print writes a long string itself, and leaves any other value for the template to print.
+func (r *run) print(value reflect.Value) (reflect.Value, error) {
+	if !value.IsValid() || value.Type() != reflect.TypeFor[string]() || value.Len() < cache.LongText {
+		return value, nil
+	}
+	r.out.add(value.String())
+	_, err := r.Write(nil)
+	return reflect.ValueOf(""), err
 }
 
 // refuse notes a fail or an unmet required. The template runs on, so the rest of it can still be compared.
@@ -294,4 +303,4 @@ func (r *run) pathOf(label string) string {
 	return path
 }
 
-func dropNoValue(text string) string { return strings.ReplaceAll(text, "<no value>", "") }
+func dropNoValue(text string) string { return replace("<no value>", "", text) }

@@ -38,29 +38,46 @@ func randomValues(random *rand.Rand, depth int) values {
 
 func addRandomChart(random *rand.Rand, files testchart.Files, folder, name string, depth int) {
 	var dependencies []values
-	for _, sub := range []string{"sub", "other"} {
+	for _, sub := range []string{"sub", "other", "sub.other"} {
 		if depth == 0 || random.IntN(3) == 0 {
 			continue
 		}
 		addRandomChart(random, files, folder+"charts/"+sub+"/", sub, depth-1)
 		for _, alias := range pick(random, nil, []string{""}, []string{""}, []string{"", "alias"}) {
-			if alias != "" && sub == "other" {
+			if alias != "" && sub != "sub" {
 				continue
 			}
 			dependencies = append(dependencies, values{
 				"name": sub, "version": "1.0.0", "alias": alias,
-				"condition": pick(random, "", sub+".on", "a.on,on", "global.on"),
+				"condition": pick(random, "", sub+".on", "a.on,on", "global.on", "sub.on,other.a", "global.a.b.on"),
 				"tags":      pick(random, nil, []string{"on"}),
 			})
 		}
 	}
+	if random.IntN(6) == 0 {
+		missing := values{"name": "missing", "version": "1.0.0", "condition": pick(random, "", "sub.on", "on")}
+		dependencies = append(dependencies, missing)
+	}
+	random.Shuffle(len(dependencies), func(i, j int) { dependencies[i], dependencies[j] = dependencies[j], dependencies[i] })
+	files[folder+"crds/a.yaml"] = ""
+	if depth > 0 { // Helm 3 gives one path to the subcharts of a chart that is used twice.
+		files[folder+"templates/about.yaml"] = "{{ toJson .Chart }}"
+	}
 	files[folder+"Chart.yaml"] = testchart.Metadata(name, "dependencies: "+render.JSON(dependencies))
-	files[folder+"values.yaml"] = render.JSON(randomValues(random, 3)) + "\n"
+	files[folder+"values.yaml"] = render.JSON(randomValues(random, 4)) + "\n"
 }
 
-// FuzzValuesMergeAsInHelm holds the folding of values, and the shortcut for flipped booleans, to Helm's plain way.
+func pathsOf(outputs []render.Output) []string {
+	var paths []string
+	for _, output := range outputs {
+		paths = append(paths, output.Path)
+	}
+	return paths
+}
+
+// FuzzValuesMergeAsInHelm holds the folding of values, and their merging in parts, to Helm's plain way.
 func FuzzValuesMergeAsInHelm(f *testing.F) {
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
@@ -84,10 +101,32 @@ func FuzzValuesMergeAsInHelm(f *testing.F) {
 				if err != nil {
 					continue
 				}
-				if diff := cmp.Diff(want.Values, got.Values) + cmp.Diff(want.Enabled, got.Enabled); diff != "" {
+				diff := cmp.Diff(want.Values, got.Values) + cmp.Diff(textsOf(want), textsOf(got)) +
+					cmp.Diff(pathsOf(want.CRDFiles), pathsOf(got.CRDFiles))
+				if diff != "" {
 					t.Fatalf("%s (-Helm +render):\n%s", about, diff)
 				}
 			}
 		}
 	})
+}
+
+func TestTheNextVersionOfAChartKeepsItsOwnMetadata(t *testing.T) {
+	for _, version := range []string{"1.0.0", "2.0.0"} {
+		chart := load(t, testchart.Files{
+			"Chart.yaml": "{apiVersion: v2, name: app, version: " + version +
+				", dependencies: [{name: sub, version: " + version + "}]}",
+			"templates/a.yaml":      "{{ .Subcharts.sub.Chart.Version }} {{ (first .Chart.Dependencies).Version }}",
+			"charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: " + version + "}",
+		})
+		for _, helm := range render.Helms {
+			got, err := newEngine(t).For(helm).Render(t.Context(), chart, render.Request{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if text := got.Templates[0].Text; text != version+" "+version {
+				t.Errorf("%s renders version %s as %q", helm, version, text)
+			}
+		}
+	}
 }

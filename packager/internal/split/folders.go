@@ -13,6 +13,7 @@ import (
 	"github.com/crdsplit/crdsplit/internal/keep"
 	"github.com/crdsplit/crdsplit/internal/yamledit"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
@@ -112,7 +113,7 @@ func (s *splitter) readFolder(n *discover.Instance) ([]folderObject, error) {
 		for _, object := range objects {
 			switch {
 			case object.IsCRD() && s.wants(object.Group()):
-				crd, err := s.protect(object, nil)
+				crd, err := s.protectStatic(object)
 				if err != nil {
 					return nil, fmt.Errorf("%s/%s: %w", n.Path, file.Name, err)
 				}
@@ -124,6 +125,14 @@ func (s *splitter) readFolder(n *discover.Instance) ([]folderObject, error) {
 		}
 	}
 	return all, nil
+}
+
+// protectedCRDs holds static CRDs by their text, which most versions of a chart leave as it was.
+var protectedCRDs = cache.New[cache.Key, folderObject](16 << 20)
+
+func (s *splitter) protectStatic(crd manifest.Object) (folderObject, error) {
+	key := cache.KeyOfString(crd.Text).Then(cache.KeyOf(s.opts.StripDescriptions))
+	return protectedCRDs.Remember(key, len(crd.Text), func() (folderObject, error) { return s.protect(crd, nil) })
 }
 
 // protect returns a CRD with the annotations that keep it from being deleted, and without the
@@ -145,7 +154,7 @@ func (s *splitter) protect(crd manifest.Object, drop func(section, key string) b
 		}
 	}
 	if !bytes.HasPrefix(data, []byte(documentStart)) {
-		data = slices.Concat([]byte(documentStart), data)
+		data = slices.Insert(data, 0, []byte(documentStart)...)
 	}
 	return folderObject{name: crd.Name(), group: crd.Group(), data: data}, nil
 }

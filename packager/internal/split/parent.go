@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/crdsplit/crdsplit/internal/yamledit"
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
@@ -86,10 +87,16 @@ func parentHelpers(n needs) []string {
 // addValues adds a block of YAML to the first document of values.yaml, which is the only one
 // that Helm 3 reads. Helm 4 merges the others into it, so they keep their bytes.
 func addValues(data, block []byte) ([]byte, error) {
-	first, rest := yamledit.CutFirstDocument(data)
-	edited, err := yamledit.Append(first, block)
-	return slices.Concat(edited, rest), err
+	key := cache.KeyOfBytes(data).Then(cache.KeyOfBytes(block))
+	return editedValues.Remember(key, len(data), func() ([]byte, error) {
+		first, rest := yamledit.CutFirstDocument(data)
+		edited, err := yamledit.Append(first, block)
+		return slices.Concat(edited, rest), err
+	})
 }
+
+// editedValues spares parsing a values.yaml that the last version had too.
+var editedValues = cache.New[cache.Key, []byte](4 << 20)
 
 // addedValues returns a pattern for the keys that Helm adds to a chart's values for the subcharts
 // that it gains. It also matches those of other versions, which --reuse-values brings back.

@@ -148,7 +148,7 @@ func describe(from origin, inFolder bool, object *manifest.Object) CRD {
 	_, file, _ := strings.Cut(from.path, "/")
 	crd := CRD{Name: from.name, Group: manifest.GroupOf(from.name), File: file, Delivery: FromTemplate}
 	if object != nil {
-		crd.YAML = []byte(object.Text + "\n")
+		crd.YAML = append(append(make([]byte, 0, len(object.Text)+1), object.Text...), '\n')
 		crd.Bytes = len(crd.YAML)
 	}
 	if inFolder {

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/fxamacker/cbor/v2"
 )
 
 const (
@@ -72,8 +70,8 @@ func (p *Pool) Close() {
 	p.closed = true
 }
 
-// run waits for a worker, and has it carry out a request.
-func (p *Pool) run(ctx context.Context, req request, progress Progress) (cbor.RawMessage, error) {
+// run waits for a worker, and has it carry out a task.
+func (p *Pool) run(ctx context.Context, task string, input []byte, progress Progress) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -90,8 +88,8 @@ func (p *Pool) run(ctx context.Context, req request, progress Progress) (cbor.Ra
 		return nil, err
 	}
 
-	req.Limits = p.limits()
-	outcome, err := worker.call(ctx, req, cmp.Or(p.opts.Time, timeFor(len(req.Input))), progress)
+	req := request{Task: task, Limits: p.limits()}
+	outcome, err := worker.call(ctx, req, input, cmp.Or(p.opts.Time, timeFor(len(input))), progress)
 	if err != nil {
 		worker.kill()
 		return nil, err
@@ -100,7 +98,7 @@ func (p *Pool) run(ctx context.Context, req request, progress Progress) (cbor.Ra
 	if outcome.Failure != nil {
 		return nil, outcome.Failure.asError()
 	}
-	return outcome.Output, nil
+	return outcome.output, nil
 }
 
 // limits divides the cores among the tasks. A worker with more than its share would render several

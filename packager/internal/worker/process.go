@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fxamacker/cbor/v2"
-
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
@@ -22,14 +20,24 @@ var ErrCrashed = errors.New("the process that worked on the chart ended")
 // out the time for which the program was suspended.
 const tick = 50 * time.Millisecond
 
+// collectAtOnce has the collector stop the program while it runs. Nobody waits on a worker from moment
+// to moment, and collecting beside the program takes an eighth more time in all.
+const collectAtOnce = "gcstoptheworld=1"
+
 // process is a worker, as its parent sees it.
 type process struct {
 	cmd      *exec.Cmd
-	requests *cbor.Encoder
-	replies  chan reply
+	requests io.Writer
+	replies  chan received
 	stderr   firstBytes
 	// ended is closed once the process is gone. Only then may stderr and cmd.ProcessState be read.
 	ended chan struct{}
+}
+
+// received is a reply and its payload.
+type received struct {
+	reply
+	output []byte
 }
 
 func start() (*process, error) {
@@ -41,10 +49,10 @@ func start() (*process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start a worker: %w", err)
 	}
-	p := &process{replies: make(chan reply), ended: make(chan struct{})}
+	p := &process{replies: make(chan received), ended: make(chan struct{})}
 	p.cmd = exec.Command(program) //nolint:noctx // A worker outlives the task that starts it.
 	p.cmd.Args[0] = os.Args[0]
-	p.cmd.Env = append(os.Environ(), workerVariable+"=1")
+	p.cmd.Env = append(os.Environ(), workerVariable+"=1", "GODEBUG="+collectAtOnce+","+os.Getenv("GODEBUG"))
 	p.cmd.Stderr = &p.stderr
 	stdin, err := p.cmd.StdinPipe()
 	if err != nil {
@@ -57,24 +65,20 @@ func start() (*process, error) {
 	if err := p.cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start a worker: %w", err)
 	}
-	p.requests = encoding.NewEncoder(stdin)
+	p.requests = stdin
 	go p.listen(stdout)
 	return p, nil
 }
 
 // listen passes on the worker's replies until it ends.
 func (p *process) listen(stdout io.Reader) {
-	replies := decoding.NewDecoder(stdout)
 	for {
 		var next reply
-		if replies.Decode(&next) != nil {
+		output, err := receive(stdout, &next)
+		if err != nil {
 			break
 		}
-		if next.Finished {
-			// A decoder keeps a buffer as large as its largest reply. Nothing follows until the next request.
-			replies = decoding.NewDecoder(stdout)
-		}
-		p.replies <- next
+		p.replies <- received{next, output}
 	}
 	_ = p.cmd.Process.Kill() // It has ended already, unless it wrote something that is not a reply.
 	_ = p.cmd.Wait()         // ProcessState says how it ended.
@@ -82,9 +86,11 @@ func (p *process) listen(stdout io.Reader) {
 }
 
 // call returns the outcome of a request. After an error, the process is of no further use.
-func (p *process) call(ctx context.Context, req request, allowed time.Duration, progress Progress) (reply, error) {
+func (p *process) call(
+	ctx context.Context, req request, input []byte, allowed time.Duration, progress Progress,
+) (received, error) {
 	// A worker that cannot be written to has ended, which the loop finds out.
-	go func() { _ = p.requests.Encode(req) }()
+	go func() { _ = send(p.requests, req, input) }()
 
 	clock := time.NewTicker(tick)
 	defer clock.Stop()
@@ -99,12 +105,12 @@ func (p *process) call(ctx context.Context, req request, allowed time.Duration, 
 		case <-clock.C:
 			left -= tick
 		case <-p.ended:
-			return reply{}, p.whyEnded(req.Limits.Memory)
+			return received{}, p.whyEnded(req.Limits.Memory)
 		case <-ctx.Done():
-			return reply{}, ctx.Err()
+			return received{}, ctx.Err()
 		}
 	}
-	return reply{}, fmt.Errorf("%w within %s; look for a loop or a call that never ends", render.ErrLimit, allowed)
+	return received{}, fmt.Errorf("%w within %s; look for a loop or a call that never ends", render.ErrLimit, allowed)
 }
 
 // whyEnded reads the last words of a worker, which the Go runtime writes where it cannot go on.

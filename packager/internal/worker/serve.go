@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"log"
@@ -37,33 +38,37 @@ func Serve() {
 	log.SetOutput(io.Discard)
 	debug.SetMaxStack(stackLimit)
 
-	send := replyTo(os.Stdout)
+	parent := &replier{pipe: os.Stdout}
 	os.Stdout = os.Stderr
-	requests := decoding.NewDecoder(os.Stdin)
 	for {
 		var req request
-		if requests.Decode(&req) != nil {
+		input, err := receive(os.Stdin, &req)
+		if err != nil {
 			// The pipe closes however the parent ends, so no worker outlives it, even a busy one.
 			os.Exit(0)
 		}
-		go func() { send(carryOut(req, send)) }()
+		go carryOut(req, input, parent)
 	}
 }
 
-// replyTo returns a function that sends a reply, and is safe for concurrent use.
-func replyTo(parent io.Writer) func(reply) {
-	var mu sync.Mutex
-	replies := encoding.NewEncoder(parent)
-	return func(r reply) {
-		mu.Lock()
-		defer mu.Unlock()
-		if replies.Encode(r) != nil {
-			os.Exit(0) // The parent is gone.
-		}
+// replier sends replies to the parent. It is safe for concurrent use.
+type replier struct {
+	mu   sync.Mutex
+	pipe io.Writer
+}
+
+func (r *replier) reply(message reply, output []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if send(r.pipe, message, output) != nil {
+		os.Exit(0) // The parent is gone.
 	}
 }
 
-func carryOut(req request, send func(reply)) reply {
+// lastOutput is the size of the last task's output. The next is often as large, and growing to that is slow.
+var lastOutput atomic.Int64
+
+func carryOut(req request, input []byte, parent *replier) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	cache.Age()
@@ -71,11 +76,14 @@ func carryOut(req request, send func(reply)) reply {
 	limitAddressSpace(req.Limits.Memory)
 	go watchMemory(ctx, req.Limits)
 
-	output, err := tasks[req.Task](ctx, req.Input, func(done, total int) {
-		send(reply{Done: done, Total: total})
+	output := bytes.NewBuffer(make([]byte, 0, lastOutput.Load()*9/8))
+	err := tasks[req.Task](ctx, input, output, func(done, total int) {
+		parent.reply(reply{Done: done, Total: total}, nil)
 	})
+	lastOutput.Store(int64(output.Len()))
 	if err != nil {
-		return reply{Finished: true, Failure: newFailure(err)}
+		parent.reply(reply{Finished: true, Failure: newFailure(err)}, nil)
+		return
 	}
-	return reply{Finished: true, Output: output}
+	parent.reply(reply{Finished: true}, output.Bytes())
 }

@@ -10,10 +10,9 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-
-	"github.com/fxamacker/cbor/v2"
 )
 
 // Progress is told that a task has finished some of its steps. It may be called from any goroutine.
@@ -29,21 +28,21 @@ type Task[In, Out any] struct {
 }
 
 // tasks holds every defined task by name, in a form that takes and returns encoded values.
-var tasks = map[string]func(context.Context, cbor.RawMessage, Progress) (cbor.RawMessage, error){}
+var tasks = map[string]func(ctx context.Context, input []byte, output *bytes.Buffer, progress Progress) error{}
 
 // Define makes a function known to workers. Call it to initialise a package-level variable, so
 // that the program and its workers know the same tasks.
 func Define[In, Out any](name string, run func(context.Context, In, Progress) (Out, error)) Task[In, Out] {
-	tasks[name] = func(ctx context.Context, input cbor.RawMessage, progress Progress) (cbor.RawMessage, error) {
+	tasks[name] = func(ctx context.Context, input []byte, output *bytes.Buffer, progress Progress) error {
 		var in In
 		if err := decoding.Unmarshal(input, &in); err != nil {
-			return nil, fmt.Errorf("the input of %s: %w", name, err)
+			return fmt.Errorf("the input of %s: %w", name, err)
 		}
 		out, err := run(ctx, in, progress)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return encoding.Marshal(out)
+		return encoding.MarshalToBuffer(out, output)
 	}
 	return Task[In, Out]{name: name, run: run}
 }
@@ -64,7 +63,7 @@ func (t Task[In, Out]) Run(ctx context.Context, pool *Pool, in In, progress Prog
 	if err != nil {
 		return out, fmt.Errorf("the options cannot be sent to a worker: %w", err)
 	}
-	output, err := pool.run(ctx, request{Task: t.name, Input: input}, progress)
+	output, err := pool.run(ctx, t.name, input, progress)
 	if err != nil {
 		return out, err
 	}

@@ -1,8 +1,10 @@
 package worker
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"io"
 	"math"
 	"reflect"
 	"slices"
@@ -10,10 +12,9 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// request asks a worker to run a task.
+// request asks a worker to run a task. Its payload is the task's input.
 type request struct {
 	Task   string
-	Input  cbor.RawMessage
 	Limits limits
 }
 
@@ -24,12 +25,45 @@ type limits struct {
 	Cores           int
 }
 
-// reply is a report of progress, or with Finished the outcome of a task.
+// reply is a report of progress, or with Finished the outcome of a task, whose output is the payload.
 type reply struct {
 	Done, Total int
 	Finished    bool
-	Output      cbor.RawMessage
 	Failure     *failure
+}
+
+// send writes a request or a reply, and its payload. That can be many megabytes, so it is not encoded again.
+func send(w io.Writer, message any, payload []byte) error {
+	head, err := encoding.Marshal(message)
+	if err != nil {
+		return err
+	}
+	sizes := [2]uint64{uint64(len(head)), uint64(len(payload))}
+	start, _ := binary.Append(nil, binary.BigEndian, sizes) // It fails only for a type of no fixed size.
+	if _, err := w.Write(append(start, head...)); err != nil {
+		return err
+	}
+	_, err = w.Write(payload)
+	return err
+}
+
+// maxMessage is more than any task's input or output. Other text on the pipe would claim far more.
+const maxMessage = 2<<30 - 1
+
+// receive reads what send wrote, and returns the payload.
+func receive(r io.Reader, message any) ([]byte, error) {
+	var sizes [2]uint64
+	if err := binary.Read(r, binary.BigEndian, &sizes); err != nil {
+		return nil, err
+	}
+	if max(sizes[0], sizes[1], sizes[0]+sizes[1]) > maxMessage {
+		return nil, errors.New("it is not a message")
+	}
+	data := make([]byte, sizes[0]+sizes[1])
+	if _, err := io.ReadFull(r, data); err != nil {
+		return nil, err
+	}
+	return data[sizes[0]:], decoding.Unmarshal(data[:sizes[0]], message)
 }
 
 // The messages are CBOR because Helm's values must arrive as they were. JSON would turn an integer
@@ -39,11 +73,11 @@ var encoding, decoding = codec()
 // numberTag marks a json.Number, which would otherwise arrive as a string. Any unassigned tag will do.
 const numberTag = 65000
 
-func codec() (cbor.EncMode, cbor.DecMode) {
+func codec() (cbor.UserBufferEncMode, cbor.DecMode) {
 	tags := cbor.NewTagSet()
 	tagged := cbor.TagOptions{EncTag: cbor.EncTagRequired, DecTag: cbor.DecTagRequired}
 	tagErr := tags.Add(tagged, reflect.TypeFor[json.Number](), numberTag)
-	encoder, encoderErr := cbor.EncOptions{}.EncModeWithTags(tags)
+	encoder, encoderErr := cbor.EncOptions{}.UserBufferEncModeWithTags(tags)
 	decoder, decoderErr := cbor.DecOptions{
 		DefaultMapType:   reflect.TypeFor[map[string]any](),
 		IntDec:           cbor.IntDecConvertSignedOrFail,
