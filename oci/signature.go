@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 )
@@ -16,35 +17,37 @@ const (
 	signatureMediaType = "application/vnd.dev.cosign.simplesigning.v1+json"
 )
 
-// HasCosignSignature reports whether the store holds a cosign signature of a
-// manifest, as a referrer or under cosign's older tag. It does not verify it.
-func (s *Store) HasCosignSignature(ctx context.Context, name, manifestDigest string) (bool, error) {
+// CosignSignatures returns the sorted digests of the manifests that hold cosign signatures of a
+// manifest, as referrers or under cosign's older tag. It does not verify them.
+func (s *Store) CosignSignatures(ctx context.Context, name, manifestDigest string) ([]string, error) {
 	subject, err := digest.Parse(manifestDigest)
 	if err != nil {
-		return false, fmt.Errorf("the digest of %s: %w", name, err)
+		return nil, fmt.Errorf("the digest of %s: %w", name, err)
 	}
 	repo := s.storage.repository(name)
 	referrers, err := listReferrers(ctx, repo, subject)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	var candidates []string
 	for _, referrer := range referrers {
 		candidates = append(candidates, referrer.Digest.String())
 	}
+	var signatures []string
 	for _, reference := range append(candidates, referrersTag(subject)+".sig") {
 		doc, err := repo.manifest(ctx, reference)
 		if errors.Is(err, ErrNotFound) {
 			continue
 		}
 		if err != nil {
-			return false, err
+			return nil, err
 		}
 		if isSignature(doc) {
-			return true, nil
+			signatures = append(signatures, doc.digest.String())
 		}
 	}
-	return false, nil
+	slices.Sort(signatures)
+	return signatures, nil
 }
 
 func isSignature(doc *document) bool {

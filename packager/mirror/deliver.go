@@ -111,7 +111,12 @@ func (r *run) cosign(ctx context.Context, o *output, publication *packager.Publi
 		return nil
 	}
 	defer r.limits.cosign.take()()
-	return publisher.Cosign(ctx, r.cosigner, publication)
+	if err := publisher.Cosign(ctx, r.cosigner, publication); err != nil {
+		return err
+	}
+	stamp, err := publisher.CosignStamp(ctx, r.cosigner, publication)
+	o.cosignStamp = stamp
+	return err
 }
 
 // finish ends an output that is, or in a dry run would be, in the mirror.

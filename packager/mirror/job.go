@@ -51,6 +51,8 @@ type output struct {
 	kept bool
 	// cosigned is set if stored has the cosign signatures that this run asks for.
 	cosigned bool
+	// cosignStamp stands for those signatures in the lock.
+	cosignStamp string
 	// needsDraft is set if the output must be built: to push it, to check stored, or to repair that.
 	needsDraft bool
 	draft      *publisher.Draft

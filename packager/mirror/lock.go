@@ -51,8 +51,9 @@ type lockRecord struct {
 	Companion lockedCompanion `yaml:"companion,omitempty"`
 	// Unconfirmed is set while nothing but a seal speaks for Digest. Such a record vouches for nothing.
 	Unconfirmed bool `yaml:"unconfirmed,omitempty"`
-	// CosignedBy is the identity of the last cosign key that was seen to have signed the charts.
-	CosignedBy string `yaml:"cosignedBy,omitempty"`
+	// Cosigned is the digest of the last cosign key that was seen to have signed the charts, and of
+	// the signatures that they then had.
+	Cosigned string `yaml:"cosigned,omitempty"`
 	// ImageOptions is the digest of the options with which Images were found.
 	ImageOptions string        `yaml:"imageOptions,omitempty"`
 	Images       []lockedImage `yaml:"images,omitempty"`
@@ -93,7 +94,7 @@ func (r *lockRecord) listing() source.Listing {
 // lockVersion returns the oldest format that can hold the record. A file is written in the oldest
 // that can hold it, so that a mirror which uses nothing new keeps its lock file as it is.
 func (r *lockRecord) lockVersion() int {
-	newer := cmp.Or(r.ListedName, r.ListedVersion, r.Commit, r.Verified, r.CosignedBy, r.ImageOptions)
+	newer := cmp.Or(r.ListedName, r.ListedVersion, r.Commit, r.Verified, r.Cosigned, r.ImageOptions)
 	if newer != "" || r.Unconfirmed {
 		return 2
 	}

@@ -35,7 +35,7 @@ func (r *run) newRecord(o *output) *lockRecord {
 		Repository:  r.config.repository(),
 		Digest:      o.Parent.Digest,
 		Unconfirmed: o.Unconfirmed,
-		CosignedBy:  r.cosigner.Identity(),
+		Cosigned:    o.cosignStamp,
 	}
 	if o.Companion != nil {
 		record.Companion = lockedCompanion{o.Companion.Name, o.Companion.Digest}
@@ -48,7 +48,7 @@ func (r *run) newRecord(o *output) *lockRecord {
 		record.Verified = cmp.Or(record.Verified, o.locked.Verified)
 	}
 	if o.locked != nil && o.locked.Digest == record.Digest {
-		record.CosignedBy = cmp.Or(record.CosignedBy, o.locked.CosignedBy)
+		record.Cosigned = cmp.Or(record.Cosigned, o.locked.Cosigned)
 	}
 	return record
 }

@@ -109,12 +109,18 @@ func (r *run) noteCosigned(ctx context.Context, o *output) error {
 		o.cosigned = true
 		return nil
 	}
-	signedBy := ""
-	if r.lockVouches(o) {
-		signedBy = o.locked.CosignedBy
-	}
 	defer r.limits.cosign.take()()
-	unsigned, err := publisher.Unsigned(ctx, r.cosigner, o.stored.Publication(), signedBy)
+	publication := o.stored.Publication()
+	stamp, err := publisher.CosignStamp(ctx, r.cosigner, publication)
+	if err != nil {
+		return err
+	}
+	o.cosignStamp = stamp
+	if r.lockVouches(o) && o.locked.Cosigned == stamp {
+		o.cosigned = true
+		return nil
+	}
+	unsigned, err := publisher.Unsigned(ctx, r.cosigner, publication)
 	o.cosigned = len(unsigned) == 0
 	return err
 }

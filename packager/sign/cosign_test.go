@@ -59,7 +59,7 @@ func TestCosigner(t *testing.T) {
 	if got := string(must(os.ReadFile(filepath.Join(bin, "cosign.log")))); got != want {
 		t.Errorf("cosign got %q, want %q", got, want)
 	}
-	if must(oldKey.HasSigned(t.Context(), "app", digest, oldKey.Identity())) {
+	if must(oldKey.HasSigned(t.Context(), "app", digest)) {
 		t.Error("a signature that is not in the registry counts")
 	}
 
@@ -69,10 +69,10 @@ func TestCosigner(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("COSIGN_REPOSITORY", server.Host+"/m/signatures")
-	if !must(oldKey.HasSigned(t.Context(), "app", digest, "")) {
+	if !must(oldKey.HasSigned(t.Context(), "app", digest)) {
 		t.Error("the old key's signature does not count")
 	}
-	if must(newKey.HasSigned(t.Context(), "app", digest, oldKey.Identity())) {
+	if must(newKey.HasSigned(t.Context(), "app", digest)) {
 		t.Error("the old key's signature counts for the new key")
 	}
 }

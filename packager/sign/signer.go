@@ -37,9 +37,6 @@ func (s Signer) Check(destination *oci.Store) error {
 	return err
 }
 
-// keyless is the identity of a Cosigner that has no key.
-const keyless = "keyless"
-
 // Cosigner makes cosign signatures in one registry. It is safe for concurrent use.
 type Cosigner struct {
 	signer Signer
@@ -70,27 +67,19 @@ func (s Signer) Cosigner(ctx context.Context, destination *oci.Store) (*Cosigner
 	return cosigner, nil
 }
 
-// Identity is the digest of the public key, or "keyless". It is empty for a nil Cosigner.
-func (c *Cosigner) Identity() string {
-	switch {
-	case c == nil:
-		return ""
-	case c.publicKey == "":
-		return keyless
-	}
-	return digest.FromString(c.publicKey).String()
+// Stamp returns a digest of the key and of the signatures that a manifest has now, with no run of
+// cosign. While it stays the same, so does the answer of HasSigned.
+func (c *Cosigner) Stamp(ctx context.Context, name, manifestDigest string) (string, error) {
+	signatures, err := c.signatures(ctx, name, manifestDigest)
+	return digest.FromString(c.publicKey + strings.Join(signatures, " ")).String(), err
 }
 
 // HasSigned reports whether a manifest has a signature by this key, or a valid keyless one if
-// there is no key. signedBy is the Identity that is known to have signed it, if any. Where that
-// is this one, it only sees that a signature is still there, which needs no run of cosign.
-func (c *Cosigner) HasSigned(ctx context.Context, name, manifestDigest, signedBy string) (bool, error) {
-	exists, err := c.hasAnySignature(ctx, name, manifestDigest)
-	if err != nil || !exists {
+// there is no key.
+func (c *Cosigner) HasSigned(ctx context.Context, name, manifestDigest string) (bool, error) {
+	signatures, err := c.signatures(ctx, name, manifestDigest)
+	if err != nil || len(signatures) == 0 {
 		return false, err
-	}
-	if signedBy == c.Identity() {
-		return true, nil
 	}
 	err = c.verification().runOn(ctx, c.store.Client(), c.address(name, manifestDigest))
 	if _, refused := errors.AsType[*cosignError](err); refused {
@@ -113,17 +102,17 @@ func (c *Cosigner) verification() cosign {
 	}
 }
 
-// hasAnySignature looks where cosign keeps signatures: beside the chart, or in COSIGN_REPOSITORY.
-func (c *Cosigner) hasAnySignature(ctx context.Context, name, manifestDigest string) (bool, error) {
+// signatures looks where cosign keeps signatures: beside the chart, or in COSIGN_REPOSITORY.
+func (c *Cosigner) signatures(ctx context.Context, name, manifestDigest string) ([]string, error) {
 	elsewhere := os.Getenv("COSIGN_REPOSITORY")
 	if elsewhere == "" {
-		return c.store.HasCosignSignature(ctx, name, manifestDigest)
+		return c.store.CosignSignatures(ctx, name, manifestDigest)
 	}
 	store, err := c.store.Client().Destination(oci.Scheme + path.Dir(elsewhere))
 	if err != nil {
-		return false, fmt.Errorf("COSIGN_REPOSITORY: %w", err)
+		return nil, fmt.Errorf("COSIGN_REPOSITORY: %w", err)
 	}
-	return store.HasCosignSignature(ctx, path.Base(elsewhere), manifestDigest)
+	return store.CosignSignatures(ctx, path.Base(elsewhere), manifestDigest)
 }
 
 // Sign signs a manifest by its digest.
