@@ -176,6 +176,12 @@ func TestSyncKilledAtRandom(t *testing.T) {
 	}
 	m.guardParents(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) })
 	m.run("crdsplit", "sync", "--plain-http")
+	// The killed runs wrote no lock file, so one more run confirms what they left.
+	m.registry.Forget()
+	m.run("crdsplit", "sync", "--plain-http")
+	if writes := m.registry.Writes(); len(writes) > 0 {
+		t.Errorf("there was work left: %q", writes)
+	}
 	m.wantAsCleanRun()
 }
 

@@ -67,12 +67,13 @@ func TestDormantEditsAreNotAccountedFor(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			files := maps.Clone(parent)
+			if !strings.Contains(files[edit.file], edit.old) {
+				t.Fatalf("%s has no %q", edit.file, edit.old)
+			}
 			if edit.old == "" {
 				files[edit.file] += edit.text
-			} else if strings.Contains(files[edit.file], edit.old) {
-				files[edit.file] = strings.Replace(files[edit.file], edit.old, edit.text, 1)
 			} else {
-				t.Fatalf("%s has no %q", edit.file, edit.old)
+				files[edit.file] = strings.Replace(files[edit.file], edit.old, edit.text, 1)
 			}
 			_, err := splitter.Verify(t.Context(), upstream, files.Pack(t), quick)
 			mismatch, ok := errors.AsType[*prove.MismatchError](err)

@@ -209,8 +209,8 @@ func undoRelocation(text string) string {
 // unclosedParenthesis returns the index of the last one that text leaves open, or -1.
 func unclosedParenthesis(text []byte) int {
 	depth := 0
-	for i := len(text) - 1; i >= 0; i-- {
-		switch text[i] {
+	for i, character := range slices.Backward(text) {
+		switch character {
 		case ')':
 			depth++
 		case '(':

@@ -2,6 +2,7 @@ package publisher
 
 import (
 	"context"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -11,15 +12,15 @@ import (
 // CosignStamp returns a digest that changes with the cosigner's key, and with the signatures of
 // either chart of a publication.
 func CosignStamp(ctx context.Context, cosigner *sign.Cosigner, publication *Publication) (string, error) {
-	var stamps string
+	var stamps []string
 	for _, chart := range publication.Placements() {
 		stamp, err := cosigner.Stamp(ctx, chart.Name, chart.Digest)
 		if err != nil {
 			return "", err
 		}
-		stamps += stamp
+		stamps = append(stamps, stamp)
 	}
-	return digest.FromString(stamps).String(), nil
+	return digest.FromString(strings.Join(stamps, " ")).String(), nil
 }
 
 // Unsigned returns the charts of a publication that a cosigner has not signed, the companion
