@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -38,15 +39,27 @@ func watchMemory(ctx context.Context, l limits) {
 	}
 }
 
+// collectBetweenTasks collects now if the next task would probably have to. Little is in use between
+// tasks, and a collection costs less while nothing else runs.
+func collectBetweenTasks(l limits) {
+	used := readUsage()
+	if used.objects-used.live > l.garbage(used)/2 {
+		runtime.GC()
+	}
+}
+
+// garbage returns how much of it may gather. A collection takes time for the objects with pointers and
+// next to none for text, so a heap of many such objects is collected less often.
+func (l limits) garbage(used usage) int64 {
+	return max(l.Garbage, used.live/4, min(used.withPointers, used.live)*3/2)
+}
+
 // collectAt returns the size of the process at which to collect. Rendering makes much garbage and keeps
 // little, so Go's default would collect a small heap all the time, and let one that is full of text double.
 func (l limits) collectAt(used usage) int64 {
 	const runtimeOwn = 16 << 20
-	// A collection takes time for the objects with pointers and next to none for text, so a heap of many
-	// such objects is collected less often.
-	garbage := max(l.Garbage, used.live/4, min(used.withPointers, used.live)*3/2)
 	// The collector must have its turn before the limit, or garbage alone would end the worker.
-	return min(runtimeOwn+used.live+garbage, l.Memory/5*4)
+	return min(runtimeOwn+used.live+l.garbage(used), l.Memory/5*4)
 }
 
 // usage is the memory of the process, in bytes.
@@ -55,6 +68,8 @@ type usage struct {
 	held int64
 	// live is what the last collection found in use.
 	live int64
+	// objects is that, and all that was allocated since.
+	objects int64
 	// withPointers is the part of the heap that a collection has to read.
 	withPointers int64
 }
@@ -65,11 +80,13 @@ func readUsage() usage {
 		{Name: "/memory/classes/heap/released:bytes"},
 		{Name: "/gc/heap/live:bytes"},
 		{Name: "/gc/scan/heap:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
 	}
 	metrics.Read(samples)
 	return usage{
 		held:         int64(samples[0].Value.Uint64() - samples[1].Value.Uint64()),
 		live:         int64(samples[2].Value.Uint64()),
+		objects:      int64(samples[4].Value.Uint64()),
 		withPointers: int64(samples[3].Value.Uint64()),
 	}
 }

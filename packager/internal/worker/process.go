@@ -20,10 +20,6 @@ var ErrCrashed = errors.New("the process that worked on the chart ended")
 // out the time for which the program was suspended.
 const tick = 50 * time.Millisecond
 
-// collectAtOnce has the collector stop the program while it runs. Nobody waits on a worker from moment
-// to moment, and collecting beside the program takes an eighth more time in all.
-const collectAtOnce = "gcstoptheworld=1"
-
 // process is a worker, as its parent sees it.
 type process struct {
 	cmd      *exec.Cmd
@@ -52,7 +48,7 @@ func start() (*process, error) {
 	p := &process{replies: make(chan received), ended: make(chan struct{})}
 	p.cmd = exec.Command(program) //nolint:noctx // A worker outlives the task that starts it.
 	p.cmd.Args[0] = os.Args[0]
-	p.cmd.Env = append(os.Environ(), workerVariable+"=1", "GODEBUG="+collectAtOnce+","+os.Getenv("GODEBUG"))
+	p.cmd.Env = append(os.Environ(), workerVariable+"=1")
 	p.cmd.Stderr = &p.stderr
 	stdin, err := p.cmd.StdinPipe()
 	if err != nil {
