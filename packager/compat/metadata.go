@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"bytes"
 	"maps"
 	"strings"
 
@@ -32,17 +31,14 @@ func judgedAnnotations(annotations map[string]string) map[string]string {
 // onlyRelabelled reports whether two texts differ only in metadata that never counts. Most
 // templated CRDs do so from one version of their chart to the next.
 func onlyRelabelled(oldText, newText []byte) bool {
-	if bytes.HasPrefix(oldText, []byte("{")) || bytes.HasPrefix(newText, []byte("{")) {
-		return false // The metadata of JSON cannot be read without the rest.
-	}
-	before, oldErr := manifest.Parse(string(oldText), manifest.Heads)
-	after, newErr := manifest.Parse(string(newText), manifest.Heads)
-	if oldErr != nil || newErr != nil || len(before) != 1 || len(after) != 1 {
+	before, hasOldHead := manifest.ParseHead(string(oldText))
+	after, hasNewHead := manifest.ParseHead(string(newText))
+	if !hasOldHead || !hasNewHead {
 		return false
 	}
-	was := judgedAnnotations(before[0].Section("annotations"))
-	is := judgedAnnotations(after[0].Section("annotations"))
-	return manifest.SameBody(before[0], after[0]) && maps.Equal(was, is)
+	was := judgedAnnotations(before.Section("annotations"))
+	is := judgedAnnotations(after.Section("annotations"))
+	return manifest.SameBody(before, after) && maps.Equal(was, is)
 }
 
 // bundle reports a bundle whose version goes down, or that leaves the standard channel.

@@ -22,7 +22,7 @@ func parseDocument(doc string, depth Depth) ([]Object, error) {
 	if doc == "" {
 		return nil, nil
 	}
-	head, hasHead := parseHead(doc)
+	head, hasHead := ParseHead(doc)
 	if !hasHead {
 		return parseWhole(doc)
 	}
@@ -77,8 +77,17 @@ var anchor = regexp.MustCompile(`[\s\[{,]&\S`)
 
 func hasAnchor(text string) bool { return strings.Contains(text, "&") && anchor.MatchString(text) }
 
-// parseHead reads the head of a block mapping by itself. It fails where only the whole can be read.
-func parseHead(doc string) (Object, bool) {
+// BodyKey identifies all of a document but its metadata, where a chart puts its version.
+func BodyKey(doc string) cache.Key {
+	metadata := entry(doc, "metadata")
+	if hasAnchor(metadata.in(doc)) {
+		return cache.KeyOf(doc)
+	}
+	return cache.KeyOf([2]string{doc[:metadata.start], doc[metadata.end:]})
+}
+
+// ParseHead reads the head of a block mapping by itself. It fails where only the whole can be read.
+func ParseHead(doc string) (Object, bool) {
 	kind, metadata := entry(doc, "kind"), entry(doc, "metadata")
 	if kind.isEmpty() || metadata.isEmpty() {
 		return Object{}, false

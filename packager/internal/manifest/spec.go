@@ -29,12 +29,7 @@ type clientConfig struct {
 // ReadSpec reads the spec of a well-formed CRD, v1 or v1beta1.
 func ReadSpec(doc string) (Spec, error) {
 	const bytesPerSpec = 200
-	before, after := Object{Text: doc, metadata: entry(doc, "metadata")}.body()
-	key := cache.KeyOfString(before).Then(cache.KeyOfString(after))
-	if hasAnchor(doc[len(before) : len(doc)-len(after)]) {
-		key = cache.KeyOfString(doc)
-	}
-	return knownSpecs.Remember(key, bytesPerSpec, func() (Spec, error) {
+	return knownSpecs.Remember(BodyKey(doc), bytesPerSpec, func() (Spec, error) {
 		if spec, err := parseSpec(withoutSchemas(doc)); err == nil {
 			return spec, nil
 		}
@@ -43,7 +38,7 @@ func ReadSpec(doc string) (Spec, error) {
 	})
 }
 
-// knownSpecs holds them by the body of the CRD, since its labels change with each version of a chart.
+// knownSpecs holds them by the body of the CRD.
 var knownSpecs = cache.New[cache.Key, Spec](1 << 20)
 
 func parseSpec(doc string) (Spec, error) {

@@ -11,6 +11,8 @@ import (
 	"github.com/crdsplit/crdsplit/oci"
 	"github.com/crdsplit/crdsplit/packager/compat"
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/splitter"
 	"github.com/crdsplit/crdsplit/packager/source"
 )
@@ -112,16 +114,13 @@ func Fingerprints(crds []splitter.CRD) map[string]string {
 	return fingerprints
 }
 
-// knownFingerprints holds them by the text of the CRD, which most versions of a chart leave as it was.
+// knownFingerprints holds them by the body of the CRD, which most versions of a chart leave as it was.
 var knownFingerprints = cache.New[cache.Key, string](1 << 20)
 
 func fingerprintOf(crd []byte) string {
-	key := cache.KeyOfBytes(crd)
-	fingerprint, ok := knownFingerprints.Get(key)
-	if !ok {
-		fingerprint = compat.Fingerprint(crd)
-		knownFingerprints.Put(key, fingerprint, len(fingerprint))
-	}
+	const bytesPerFingerprint = 16
+	fingerprint, _ := knownFingerprints.Remember(manifest.BodyKey(chartfile.Text(crd)), bytesPerFingerprint,
+		func() (string, error) { return compat.Fingerprint(crd), nil })
 	return fingerprint
 }
 

@@ -47,13 +47,7 @@ var rememberingFunctions = template.FuncMap{
 		compiled, err := compilePattern(pattern)
 		return err == nil && compiled.MatchString(text)
 	},
-	"regexFind": func(pattern, text string) (string, error) {
-		compiled, err := compilePattern(pattern)
-		if err != nil {
-			return "", err
-		}
-		return compiled.FindString(text), nil
-	},
+	"regexFind": regexFind,
 }
 
 func toYAML(value any) string {
@@ -108,6 +102,22 @@ func semverCompare(constraint, version string) (bool, error) {
 		return verdict{holds, err}
 	})
 	return known.holds, known.err
+}
+
+func regexFind(pattern, text string) (string, error) {
+	compiled, err := compilePattern(pattern)
+	if err != nil {
+		return "", err
+	}
+	if len(text) < cache.LongText {
+		return compiled.FindString(text), nil
+	}
+	call := conversion{function: "regexFind", text: cache.KeyOfString(text), old: pattern}
+	found := convert(call, 0, func() []int { return compiled.FindStringIndex(text) })
+	if found == nil {
+		return "", nil
+	}
+	return text[found[0]:found[1]], nil
 }
 
 var patterns = cache.New[string, *regexp.Regexp](1 << 20)

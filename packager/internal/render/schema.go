@@ -17,6 +17,11 @@ func (e *Engine) CheckSchema(c *chartfile.Chart, values map[string]any) error {
 	if len(bytes.TrimSpace(c.Helm.Schema)) == 0 {
 		return nil
 	}
+	var reader digester
+	key := schemaCheck{cache.KeyOfString(chartfile.Text(c.Helm.Schema)), reader.given(values)}
+	if _, passed := passedChecks.Get(key); passed && !reader.gaveUp {
+		return nil
+	}
 	schema, err := e.load(c).schema()
 	if err == nil {
 		err = schema.Validate(values)
@@ -24,8 +29,18 @@ func (e *Engine) CheckSchema(c *chartfile.Chart, values map[string]any) error {
 	if err != nil {
 		return fmt.Errorf("%s/values.schema.json: %s", c.Name(), strings.Join(strings.Fields(err.Error()), " "))
 	}
+	if !reader.gaveUp {
+		passedChecks.Put(key, true, 0)
+	}
 	return nil
 }
+
+type schemaCheck struct {
+	schema cache.Key
+	values digest
+}
+
+var passedChecks = cache.New[schemaCheck, bool](1 << 20)
 
 var schemas = cache.New[string, *jsonschema.Schema](4 << 20)
 

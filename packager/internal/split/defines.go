@@ -15,6 +15,9 @@ type definition struct {
 // hoistDefines takes the defines out of a template, since they cannot nest in
 // another. The body that remains prints exactly what the template did.
 func hoistDefines(source string) (body string, defines []definition) {
+	if !strings.Contains(source, "define") {
+		return source, nil
+	}
 	var rest strings.Builder
 	var opening action
 	copied, depth := 0, 0

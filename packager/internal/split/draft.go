@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 )
@@ -60,6 +61,9 @@ func (s *splitter) noteEdit(ref discover.Ref, why string) {
 	}
 	s.edits[at].Files = append(s.edits[at].Files, s.location(ref))
 }
+
+// editedFiles spares the costly edits of files that the last version of a chart had too.
+var editedFiles = cache.New[cache.Key, []byte](4 << 20)
 
 // editFile changes a file of a draft, which is empty if it is missing, and records why.
 func (s *splitter) editFile(d *draft, name, why string, change func(data []byte) ([]byte, error)) error {

@@ -88,15 +88,12 @@ func parentHelpers(n needs) []string {
 // that Helm 3 reads. Helm 4 merges the others into it, so they keep their bytes.
 func addValues(data, block []byte) ([]byte, error) {
 	key := cache.KeyOfBytes(data).Then(cache.KeyOfBytes(block))
-	return editedValues.Remember(key, len(data), func() ([]byte, error) {
+	return editedFiles.Remember(key, len(data), func() ([]byte, error) {
 		first, rest := yamledit.CutFirstDocument(data)
 		edited, err := yamledit.Append(first, block)
 		return slices.Concat(edited, rest), err
 	})
 }
-
-// editedValues spares parsing a values.yaml that the last version had too.
-var editedValues = cache.New[cache.Key, []byte](4 << 20)
 
 // addedValues returns a pattern for the keys that Helm adds to a chart's values for the subcharts
 // that it gains. It also matches those of other versions, which --reuse-values brings back.

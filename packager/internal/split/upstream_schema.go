@@ -10,11 +10,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // admit has a values schema allow the keys that match a pattern, in the table at a path of the
 // values, wherever it would forbid them. All its other bytes stay as they are.
 func admit(data []byte, table []string, pattern string) ([]byte, error) {
+	key := cache.KeyOfBytes(data).Then(cache.KeyOf(fmt.Sprintf("admit %q %q", table, pattern)))
+	return editedFiles.Remember(key, len(data), func() ([]byte, error) { return editSchema(data, table, pattern) })
+}
+
+func editSchema(data []byte, table []string, pattern string) ([]byte, error) {
 	text := bytes.TrimPrefix(data, []byte("\ufeff"))
 	if len(bytes.TrimSpace(text)) == 0 {
 		return data, nil

@@ -51,7 +51,11 @@ func collectBetweenTasks(l limits) {
 // garbage returns how much of it may gather. A collection takes time for the objects with pointers and
 // next to none for text, so a heap of many such objects is collected less often.
 func (l limits) garbage(used usage) int64 {
-	return max(l.Garbage, used.live/4, min(used.withPointers, used.live)*3/2)
+	garbage := max(l.Garbage, used.live/4, min(used.withPointers, used.live)*3/2)
+	if l.Alone {
+		return 2 * garbage
+	}
+	return garbage
 }
 
 // collectAt returns the size of the process at which to collect. Rendering makes much garbage and keeps

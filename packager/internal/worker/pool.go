@@ -42,6 +42,8 @@ type Pool struct {
 	turns chan struct{}
 	// tasks counts those and the ones that wait for a turn.
 	tasks atomic.Int64
+	// started counts the workers that were ever started.
+	started atomic.Int64
 
 	mu     sync.Mutex
 	idle   []*process
@@ -108,6 +110,7 @@ func (p *Pool) limits() limits {
 	return limits{
 		Memory:  p.opts.Memory,
 		Garbage: sharedGarbage / int64(p.opts.Processes),
+		Alone:   p.started.Load() == 1 && busy == 1,
 		Cores:   max(runtime.GOMAXPROCS(0)/busy, 1),
 	}
 }
@@ -132,6 +135,7 @@ func (p *Pool) take() (*process, error) {
 			return worker, nil
 		}
 	}
+	p.started.Add(1)
 	return start()
 }
 

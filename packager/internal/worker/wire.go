@@ -23,6 +23,8 @@ type limits struct {
 	// Memory is the bytes at which it ends, and Garbage the bytes of garbage at which it collects.
 	Memory, Garbage int64
 	Cores           int
+	// Alone is set while the pool has no other worker, whose share of the garbage is then free.
+	Alone bool
 }
 
 // reply is a report of progress, or with Finished the outcome of a task, whose output is the payload.
