@@ -123,6 +123,7 @@ func (m *mirrorSite) wantAsCleanRun() {
 			}
 		}
 	}
+	m.run("crdsplit", "sync", "--plain-http") // It confirms the records of a first lock file.
 	m.run("crdsplit", "sync", "--plain-http", "-c", "clean.yaml")
 	if diff := cmp.Diff(m.read("clean.lock"), m.read("crdsplit.lock")); diff != "" {
 		m.t.Errorf("the lock files of a clean run and of this one: %s", diff)

@@ -32,8 +32,8 @@ func (w *work) checkFiles(
 	if err != nil {
 		return err
 	}
-	// Helm writes Chart.yaml and its lock anew when it packs a chart.
-	rewritten := []string{"Chart.yaml", "Chart.lock"}
+	// Helm writes Chart.yaml and the lock anew when it packs a chart or builds its dependencies.
+	rewritten := []string{"Chart.yaml", "Chart.lock", "requirements.lock"}
 	want, got := rebuilt.Parent, parent
 	if parent == nil {
 		// Only the README of a companion names the repository, which is not known without a parent.

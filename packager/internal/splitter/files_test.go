@@ -1,0 +1,40 @@
+package splitter
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/crdsplit/crdsplit/internal/testchart"
+	"github.com/crdsplit/crdsplit/packager/internal/prove"
+)
+
+func TestVerifyFindsADormantTemplateWithAGeneratedName(t *testing.T) {
+	upstream := testchart.Files{
+		"Chart.yaml":  testchart.Metadata("app"),
+		"crds/a.yaml": testchart.CRD("a.one.io"),
+	}.Pack(t)
+	pair, err := Split(t.Context(), upstream, SplitOptions{Repository: "oci://registry.example.com/m"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, test := range []struct {
+		archive []byte
+		file    string
+	}{
+		{pair.Parent.Data, "templates/crdsplit/more.yaml"},
+		{pair.Parent.Data, "charts/app-crds/templates/crds.yaml"},
+		{pair.Companion.Data, "templates/more.yaml"},
+	} {
+		if _, err := Verify(t.Context(), upstream, test.archive, VerifyOptions{Quick: true}); err != nil {
+			t.Fatal(err)
+		}
+		files := testchart.Unpack(t, test.archive)
+		files[test.file] += "{{ if .Values.x }}{apiVersion: v1, kind: Secret, metadata: {name: added}}{{ end }}"
+		_, err := Verify(t.Context(), upstream, files.Pack(t), VerifyOptions{Quick: true})
+		mismatch, ok := errors.AsType[*prove.MismatchError](err)
+		if !ok || !strings.HasSuffix(mismatch.Object, test.file) {
+			t.Errorf("got %v, want a difference in %s", err, test.file)
+		}
+	}
+}
