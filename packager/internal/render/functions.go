@@ -16,6 +16,8 @@ import (
 	"github.com/Masterminds/sprig/v3"
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
+
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
 // statelessFunctions are the template functions of both Helms, but for those that need a run.
@@ -33,6 +35,7 @@ var statelessFunctions = sync.OnceValue(func() template.FuncMap {
 		"getHostByName": func(string) string { return "" },
 		"deepCopy":      deepCopy,
 		"print":         sprint,
+		"toString":      toString(functions["toString"].(func(any) string)),
 	})
 	maps.Copy(functions, orderedFunctions)
 	maps.Copy(functions, rememberingFunctions)
@@ -152,6 +155,16 @@ func sprint(values ...any) string {
 		texts[i] = text
 	}
 	return strings.Join(texts, "")
+}
+
+// toString is Sprig's function of that name, but does not copy a file's bytes.
+func toString(plain func(any) string) func(any) string {
+	return func(value any) string {
+		if data, isFile := value.([]byte); isFile {
+			return chartfile.Text(data)
+		}
+		return plain(value)
+	}
 }
 
 // JSON is the toJson function: it returns nothing for what JSON cannot hold.

@@ -24,7 +24,7 @@ type memoKey struct {
 }
 
 type memo struct {
-	text         string
+	text         rope
 	observations []observation
 	// callees are the named templates that ran, and inner are the memos of those that had the scope as their dot.
 	callees []callee
@@ -219,7 +219,7 @@ func (r *run) memoKeyOf(p *program, dot any) (memoKey, bool) {
 }
 
 // recall returns what a program prints, from a memo if one holds, and else leaves a memo if it can.
-func (r *run) recall(key memoKey, name string, dot any) (string, error) {
+func (r *run) recall(key memoKey, name string, dot any) (rope, error) {
 	known, _ := r.engine.memos.Get(key)
 	caller := r.recording
 	for _, m := range known {
@@ -259,7 +259,10 @@ func (r *run) remember(key memoKey, known []*memo, m *memo) {
 	size := 0
 	for _, m := range kept {
 		const bytesPerNote = 64
-		size += len(m.text) + bytesPerNote*(2+len(m.observations)+len(m.callees))
+		size += len(m.text.short) + bytesPerNote*(2+len(m.observations)+len(m.callees))
+		for _, long := range m.text.long {
+			size += len(long.text) / sharing
+		}
 	}
 	r.engine.memos.Put(key, kept, size)
 }

@@ -8,19 +8,60 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
-// printed is what the running programs have printed so far, the innermost last. A long string is
-// noted and not copied, since each mode of a proof prints the same CRDs.
-type printed struct {
-	short bytes.Buffer
-	long  []longText
-	// longBytes is the size of all the long strings.
-	longBytes int
+// rope is a text whose long strings are noted and not copied, since each mode of a proof prints the same CRDs.
+type rope struct {
+	short string
+	long  []insertion
 }
 
-// longText is a string that stands before the byte at this offset in the short text.
-type longText struct {
+// insertion is a long string that stands before the byte at this offset in the short text.
+type insertion struct {
 	offset int
 	text   string
+}
+
+// pieces yields the text in order.
+func (r rope) pieces(yield func(string) bool) {
+	offset := 0
+	for _, long := range r.long {
+		if !yield(r.short[offset:long.offset]) || !yield(long.text) {
+			return
+		}
+		offset = long.offset
+	}
+	yield(r.short[offset:])
+}
+
+// joinedRopes holds whole texts by their pieces.
+var joinedRopes = cache.New[cache.Key, string](32 << 20)
+
+// String returns the text. The same pieces give the very same string, which the functions and the
+// parser then know by its place in memory.
+func (r rope) String() string {
+	if len(r.long) == 0 {
+		return r.short
+	}
+	if len(r.long) == 1 && r.short == "" {
+		return r.long[0].text
+	}
+	var key cache.Key
+	size := 0
+	for piece := range r.pieces {
+		key = key.Then(cache.KeyOfString(piece))
+		size += len(piece)
+	}
+	text, _ := joinedRopes.Remember(key, size, func() (string, error) {
+		return strings.Join(slices.Collect(r.pieces), ""), nil
+	})
+	return text
+}
+
+// printed is what the running programs have printed so far, the innermost last.
+type printed struct {
+	short bytes.Buffer
+	long  []insertion
+	// longBytes is the size of all the long strings.
+	longBytes int
 }
 
 // mark is a position in what was printed.
@@ -35,54 +76,18 @@ func (p *printed) add(text string) {
 		p.short.WriteString(text)
 		return
 	}
-	p.long = append(p.long, longText{p.short.Len(), text})
+	p.long = append(p.long, insertion{p.short.Len(), text})
 	p.longBytes += len(text)
 }
 
-// truncate drops what was printed since the mark.
-func (p *printed) truncate(to mark) {
-	p.short.Truncate(to.short)
-	p.long = slices.Delete(p.long, to.long, len(p.long))
-	p.longBytes = to.longBytes
-}
-
-// eachPiece goes through what was printed since the mark, in order.
-func (p *printed) eachPiece(since mark, short func([]byte), long func(string)) {
-	offset := since.short
-	for _, piece := range p.long[since.long:] {
-		short(p.short.Bytes()[offset:piece.offset])
-		long(piece.text)
-		offset = piece.offset
+// cut removes and returns what was printed since the mark.
+func (p *printed) cut(since mark) rope {
+	removed := rope{short: string(p.short.Bytes()[since.short:])}
+	for _, long := range p.long[since.long:] {
+		removed.long = append(removed.long, insertion{long.offset - since.short, long.text})
 	}
-	short(p.short.Bytes()[offset:])
-}
-
-// longTexts holds long outputs by their pieces.
-var longTexts = cache.New[cache.Key, string](32 << 20)
-
-// textSince returns what was printed since the mark. The same long pieces give the very same string,
-// which the functions and the parser then know by its place.
-func (p *printed) textSince(since mark) string {
-	size := p.size() - since.short - since.longBytes
-	if size < cache.LongText {
-		return string(p.short.Bytes()[since.short:])
-	}
-	if len(p.long) > since.long && len(p.long[since.long].text) == size {
-		return p.long[since.long].text
-	}
-
-	var key cache.Key
-	p.eachPiece(since,
-		func(data []byte) { key = key.Then(cache.KeyOfBytes(data)) },
-		func(text string) { key = key.Then(cache.KeyOfString(text)) })
-	if text, ok := longTexts.Get(key); ok {
-		return text
-	}
-	var joined strings.Builder
-	joined.Grow(size)
-	p.eachPiece(since,
-		func(data []byte) { joined.Write(data) },
-		func(text string) { joined.WriteString(text) })
-	longTexts.Put(key, joined.String(), size)
-	return joined.String()
+	p.short.Truncate(since.short)
+	p.long = slices.Delete(p.long, since.long, len(p.long))
+	p.longBytes = since.longBytes
+	return removed
 }

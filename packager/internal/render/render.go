@@ -199,13 +199,15 @@ func (e *Engine) Render(ctx context.Context, chart *chartfile.Chart, request Req
 	}
 	size := 0
 	for _, output := range outputs.Templates {
-		// Renders share most of their texts.
-		const bytesPerOutput, sharing = 200, 4
+		const bytesPerOutput = 200
 		size += bytesPerOutput + len(output.Text)/sharing
 	}
 	e.renders.Put(key, outputs, size)
 	return outputs, nil
 }
+
+// sharing is about how many renders or memos hold each text, for the sizes of their caches.
+const sharing = 4
 
 type renderKey struct {
 	resolutionKey

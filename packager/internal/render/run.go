@@ -87,7 +87,7 @@ func newRun(ctx context.Context, e *Engine, resolved *resolution, request Reques
 func (r *run) close() {
 	r.unwatch()
 	r.current = nil
-	r.out.truncate(mark{})
+	r.out.cut(mark{})
 	executors.Put(r.executor)
 }
 
@@ -148,7 +148,8 @@ func (r *run) include(name string, dot any) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return r.call(name, p, dot)
+	text, err := r.call(name, p, dot)
+	return text.String(), err
 }
 
 // template does what the template action does: it writes a named template's output in place.
@@ -163,7 +164,9 @@ func (r *run) template(name string, dot any) error {
 		return r.execute(name, p, dot)
 	}
 	text, err := r.recall(key, name, dot)
-	r.out.add(text)
+	for piece := range text.pieces {
+		r.out.add(piece)
+	}
 	return err
 }
 
@@ -193,7 +196,7 @@ func (r *run) tpl(text string, dot any) (string, error) {
 		r.usePrograms(programs)
 	}
 	output, err := r.call("tpl", c.body, dot)
-	return dropNoValue(output), err
+	return dropNoValue(output.String()), err
 }
 
 func (r *run) usePrograms(programs map[string]*program) {
@@ -215,7 +218,7 @@ func (r *run) isScope(dot any) bool {
 	return ok && identity(table) == identity(r.scope)
 }
 
-func (r *run) call(name string, p *program, dot any) (string, error) {
+func (r *run) call(name string, p *program, dot any) (rope, error) {
 	if key, mayRecall := r.memoKeyOf(p, dot); mayRecall {
 		return r.recall(key, name, dot)
 	}
@@ -224,12 +227,10 @@ func (r *run) call(name string, p *program, dot any) (string, error) {
 }
 
 // capture runs a program and returns its output.
-func (r *run) capture(name string, p *program, dot any) (string, error) {
+func (r *run) capture(name string, p *program, dot any) (rope, error) {
 	start := r.out.mark()
 	err := r.execute(name, p, dot)
-	text := r.out.textSince(start)
-	r.out.truncate(start)
-	return text, err
+	return r.out.cut(start), err
 }
 
 // execute runs a program and leaves its output in r.out.

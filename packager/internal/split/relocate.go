@@ -36,7 +36,7 @@ func (s *splitter) relocates(c *chartfile.Chart) bool {
 
 // templateText returns a template of upstream, made to read the relocated crds/.
 func (s *splitter) templateText(ref discover.Ref) string {
-	text := string(ref.Source())
+	text := chartfile.Text(ref.Source())
 	if s.inv.FolderReaders[ref] {
 		return relocationComment + relocateReads(text)
 	}
