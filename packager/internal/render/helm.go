@@ -168,7 +168,12 @@ func Resolve(c *chartfile.Chart, dependency *chart3.Dependency) *chartfile.Chart
 }
 
 func standsFor(dependency *chart3.Dependency, c *chartfile.Chart) bool {
-	return c.Name() == dependency.Name && chartutil.IsCompatibleRange(dependency.Version, c.Helm.Metadata.Version)
+	if c.Name() != dependency.Name {
+		return false
+	}
+	version := c.Helm.Metadata.Version
+	call := conversion{function: "IsCompatibleRange", old: dependency.Version, with: version}
+	return convert(call, 0, func() bool { return chartutil.IsCompatibleRange(dependency.Version, version) })
 }
 
 // nameOf returns the name under which a dependency's chart and values go. Helm refuses two of one name.

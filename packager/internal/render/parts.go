@@ -56,17 +56,31 @@ func (m *memory) partsOf(top *chartfile.Chart) []*part {
 
 	isOwn := func(key string) bool { return places[key] == "" }
 	parts := []*part{m.newPart(top, isOwn, isOwn)}
+	// The subcharts that look at others make one part, so that no subchart is merged more than twice.
+	lookAround := map[string]bool{}
 	for _, place := range slices.Compact(slices.Sorted(maps.Values(places))) {
-		settles := func(key string) bool { return places[key] == place }
-		seen := keysSeenFor(top, settles)
-		seenPlaces := map[string]bool{place: true}
+		isHere := func(key string) bool { return places[key] == place }
+		seen := keysSeenFor(top, isHere)
 		for key := range seen {
-			seenPlaces[places[key]] = !isOwn(key)
+			lookAround[place] = lookAround[place] || !isOwn(key) && !isHere(key)
 		}
-		sees := func(key string) bool { return seen[key] || seenPlaces[places[key]] }
-		parts = append(parts, m.newPart(top, settles, sees))
+		if !lookAround[place] {
+			parts = append(parts, m.newPart(top, isHere, func(key string) bool { return isHere(key) || seen[key] }))
+		}
 	}
-	return parts
+
+	if !slices.Contains(slices.Collect(maps.Values(lookAround)), true) {
+		return parts
+	}
+
+	looksAround := func(key string) bool { return lookAround[places[key]] }
+	seen := keysSeenFor(top, looksAround)
+	seenPlaces := map[string]bool{}
+	for key := range seen {
+		seenPlaces[places[key]] = !isOwn(key)
+	}
+	sees := func(key string) bool { return looksAround(key) || seen[key] || seenPlaces[places[key]] }
+	return append(parts, m.newPart(top, looksAround, sees))
 }
 
 // readsSharedTable tells whether a condition reaches the depth at which Helm shares the tables of
