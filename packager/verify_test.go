@@ -120,6 +120,31 @@ func TestVerifyRefusesDamage(t *testing.T) {
 	}
 }
 
+// The default proof leaves a chart's other templates out of most modes, and must still see each of these.
+func TestTheDefaultProofRefusesDamageToOneMode(t *testing.T) {
+	upstream := mixedChart().Pack(t)
+	parent := testchart.Unpack(t, mustSplit(t, upstream, packager.SplitOptions{}).Parent.Data)
+	is := func(key, value string) string {
+		return `eq (toString (index .Values "app-crds").` + key + `) "` + value + `"`
+	}
+	const added = "templates/crdsplit/added.yaml"
+	for name, d := range map[string]damage{
+		"the copy for templates": {"*static/a.one.io.yaml", "Namespaced", "Cluster", "spec.scope.*installOnce=false"},
+		"the copy for crds/":     {"*/crds/1-b.two.io.yaml", "Namespaced", "Cluster", "fixed-set.*installOnce=true"},
+		"a new object":           {added, "", addedIf(is("installOnce", "true")), "Secret/added.*installOnce=true"},
+		"an object that sees the switch": {"templates/config.yaml", "data: {",
+			"data: { {{ if " + is("enabled", "false") + " }}seen: a, {{ end }}", "data.seen.*enabled=false"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			_, err := packager.Verify(t.Context(), upstream, d.apply(t, parent), packager.VerifyOptions{Quick: true})
+			if !errors.Is(err, packager.ErrProof) || !regexp.MustCompile(d.want).MatchString(err.Error()) {
+				t.Errorf("got %v, want %s", err, d.want)
+			}
+		})
+	}
+}
+
 func TestVerifyFollowsTheAdviceOfARefusal(t *testing.T) {
 	const dependency = "dependencies: [{name: sub, version: 1.0.0, condition: sub.on}]"
 	upstream := testchart.Files{

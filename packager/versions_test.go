@@ -56,3 +56,27 @@ func TestTwoVersionsInOneUmbrella(t *testing.T) {
 		}
 	}
 }
+
+// What one split leaves in the caches must not show in the next, whatever the two charts share.
+func TestAnEarlierVersionLeavesNoTrace(t *testing.T) {
+	longSchema := "# " + strings.Repeat("Long enough to be known by its place. ", 1000) + "\n"
+	for i, scope := range []string{"Namespaced", "Cluster", "Namespaced"} {
+		version := fmt.Sprintf("1.%d.0", i)
+		crd := func(name string, metadata ...string) string {
+			return strings.Replace(testchart.CRD(name, metadata...), "Namespaced", scope, 1) + longSchema
+		}
+		upstream := testchart.Files{
+			"Chart.yaml":       strings.Replace(testchart.Metadata("app"), "1.0.0", version, 1),
+			"values.yaml":      "owner: team-" + version + "\n",
+			"crds/a.yaml":      crd("a.one.io"),
+			"templates/b.yaml": crd("b.one.io", `labels: {text: "{{ .Values.owner }}-{{ .Chart.Version }}"}`),
+		}
+		pair := mustSplit(t, upstream.Pack(t), packager.SplitOptions{})
+		j := judge{T: t}
+		crds, _ := j.split(pair.Companion.Data, "rel-crds")
+		all := fmt.Sprint(crds)
+		if strings.Count(all, "scope:"+scope) != 2 || !strings.Contains(all, "text:team-"+version+"-"+version) {
+			t.Errorf("version %s with the scope %s has the CRDs %.2000s", version, scope, all)
+		}
+	}
+}

@@ -1,6 +1,9 @@
 package cache_test
 
 import (
+	"errors"
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
@@ -62,5 +65,38 @@ func TestAgeDropsWhatTheLastChartDidNotUse(t *testing.T) {
 	_, hasFirst := c.Get("first only")
 	if !hasShared || hasFirst {
 		t.Errorf("it has the shared entry: %t, and the other: %t", hasShared, hasFirst)
+	}
+}
+
+func TestRemembersNoError(t *testing.T) {
+	c := cache.New[string, int](1000)
+	calls := 0
+	compute := func() (int, error) {
+		calls++
+		if calls == 1 {
+			return 0, errors.New("not yet")
+		}
+		return calls, nil
+	}
+	if _, err := c.Remember("key", 0, compute); err == nil {
+		t.Error("the error was lost")
+	}
+	for range 2 {
+		if got, err := c.Remember("key", 0, compute); got != 2 || err != nil {
+			t.Errorf("got %d, %v; want the value of the second call", got, err)
+		}
+	}
+}
+
+// Texts of one size, each dropped before the next is made, often get the same address.
+func TestALongTextNeverGetsTheKeyOfAnEarlierOne(t *testing.T) {
+	for letter := range 26 {
+		text := strings.Repeat(string(rune('a'+letter)), 8*cache.LongText)
+		for _, part := range []string{text, text[1:], text[:len(text)-1], text} {
+			if cache.KeyOfString(part) != cache.KeyOfBytes([]byte(part)) {
+				t.Fatalf("%d bytes of %.1s have the key of another text", len(part), part)
+			}
+		}
+		runtime.GC()
 	}
 }

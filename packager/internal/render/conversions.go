@@ -31,7 +31,7 @@ func convert[T any](call conversion, bytes int, compute func() T) T {
 		return known.(T)
 	}
 	result := compute()
-	conversions.Put(call, result, bytes)
+	conversions.Put(call, result, bytes+len(call.old)+len(call.with))
 	return result
 }
 
@@ -97,7 +97,7 @@ func semverCompare(constraint, version string) (bool, error) {
 		err   error
 	}
 	call := conversion{function: "semverCompare", text: cache.KeyOfString(version), old: constraint}
-	known := convert(call, len(constraint), func() verdict {
+	known := convert(call, 0, func() verdict {
 		holds, err := sprigSemverCompare(constraint, version)
 		return verdict{holds, err}
 	})
