@@ -44,6 +44,21 @@ func InRepository(repository, name, version string) Location {
 	return Location{name, "--repo", repository, "--version", version}
 }
 
+// repositoryFlag matches a flag that takes a repository, with its value as [shell.Word] writes it.
+var repositoryFlag = regexp.MustCompile(` --(?:repo|mirror) (?:([^\s']+)|'(\S+)')`)
+
+// RepositoryIn returns the repository that the commands in a text were written for, or "". It finds a
+// registry only in the command of [Commands.Migrate].
+func RepositoryIn(text string) string {
+	for _, match := range repositoryFlag.FindAllStringSubmatch(text, -1) {
+		repository := cmp.Or(match[1], strings.ReplaceAll(match[2], `'\''`, "'"))
+		if repository != anyMirror {
+			return repository
+		}
+	}
+	return ""
+}
+
 // PlainHTTP returns the same location, reached without TLS.
 func (l Location) PlainHTTP() Location { return slices.Concat(l, Location{"--plain-http"}) }
 

@@ -134,7 +134,7 @@ func (s *splitter) fill(name string, p page) ([]byte, error) {
 
 // helpers returns the plan and some embedded files of named templates, as files of a chart.
 func (s *splitter) helpers(folder string, p page, names ...string) ([]chartfile.File, error) {
-	files := []chartfile.File{{Name: folder + "/_plan.tpl", Data: s.planTemplate()}}
+	files := []chartfile.File{{Name: folder + "/" + planFile, Data: s.planTemplate()}}
 	for _, name := range names {
 		data, err := s.fill(name, p)
 		if err != nil {

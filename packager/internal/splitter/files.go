@@ -6,12 +6,38 @@ import (
 	"fmt"
 	"slices"
 
+	"helm.sh/helm/v3/pkg/chart"
+
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/format1"
 	"github.com/crdsplit/crdsplit/packager/internal/prove"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/split"
 )
+
+// rewrittenByHelm are the files that Helm writes anew when it packs a chart or builds its dependencies.
+var rewrittenByHelm = []string{"Chart.yaml", "Chart.lock", "requirements.lock"}
+
+// withoutSecondCopies returns a chart with one copy of each dependency. Helm uses only one too, but
+// helm dependency build puts an archive beside each that is there as a folder. A copy that differs stays.
+func withoutSecondCopies(c *chartfile.Chart) *chartfile.Chart {
+	single := *c
+	single.Subcharts = nil
+	for _, sub := range c.Subcharts {
+		isListed := slices.ContainsFunc(c.Helm.Metadata.Dependencies, func(d *chart.Dependency) bool {
+			return d.Name == sub.Name() && d.Repository != ""
+		})
+		isSame := func(first *chartfile.Chart) bool { return firstStrangeFile(first, sub, rewrittenByHelm) == "" }
+		if !isListed || !slices.ContainsFunc(single.Subcharts, isSame) {
+			single.Subcharts = append(single.Subcharts, sub)
+		}
+	}
+	if len(single.Subcharts) == len(c.Subcharts) {
+		return c
+	}
+	single.Packed = nil
+	return &single
+}
 
 // checkFiles accounts for each file of a split chart, since no proof sees what renders only under
 // values that it does not try. The parent is nil for a companion by itself.
@@ -24,7 +50,9 @@ func (w *work) checkFiles(
 		})
 	}
 	opts := split.Options{Name: companion.Name(), StripDescriptions: companion.StripDescriptions, Only: companion.Only}
-	if parent != nil {
+	if parent == nil {
+		opts.Repository = split.PlannedRepository(companion.Chart)
+	} else {
 		opts.Repository = companion.RepositoryIn(parent)
 		opts.Only = nil
 	}
@@ -32,15 +60,13 @@ func (w *work) checkFiles(
 	if err != nil {
 		return err
 	}
-	// Helm writes Chart.yaml and the lock anew when it packs a chart or builds its dependencies.
-	rewritten := []string{"Chart.yaml", "Chart.lock", "requirements.lock"}
-	want, got := rebuilt.Parent, parent
+	want, got, ignored := rebuilt.Parent, parent, rewrittenByHelm
 	if parent == nil {
-		// Only the README of a companion names the repository, which is not known without a parent.
-		rewritten = append(rewritten, "README.md")
+		// The README names the repository even where the plan does not, and it is then not known.
+		ignored = slices.Concat(ignored, []string{"README.md"})
 		want, got = rebuilt.Companion, companion.Chart
 	}
-	if path := firstStrangeFile(want, got, rewritten); path != "" {
+	if path := firstStrangeFile(want, got, ignored); path != "" {
 		mismatch := &prove.MismatchError{
 			Object:  got.Name() + "/" + path,
 			Problem: "it is not what this release of crdsplit makes from upstream",

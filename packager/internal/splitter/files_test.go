@@ -38,3 +38,42 @@ func TestVerifyFindsADormantTemplateWithAGeneratedName(t *testing.T) {
 		}
 	}
 }
+
+func TestVerifyTakesACompanionByItselfWithAnyRepository(t *testing.T) {
+	upstream := testchart.Files{
+		"Chart.yaml":       testchart.Metadata("app"),
+		"templates/a.yaml": testchart.CRD("a.one.io"),
+	}.Pack(t)
+	for _, repository := range []string{"", "oci://registry.example.com/m/", "https://example.com/~team's/charts"} {
+		pair, err := Split(t.Context(), upstream, SplitOptions{Repository: repository})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Verify(t.Context(), upstream, pair.Companion.Data, VerifyOptions{Quick: true}); err != nil {
+			t.Errorf("with the repository %q: %v", repository, err)
+		}
+	}
+}
+
+func TestVerifyTakesAParentAfterItsDependenciesWereBuilt(t *testing.T) {
+	upstream := testchart.Files{
+		"Chart.yaml":  testchart.Metadata("app"),
+		"crds/a.yaml": testchart.CRD("a.one.io"),
+	}.Pack(t)
+	pair, err := Split(t.Context(), upstream, SplitOptions{Repository: "oci://registry.example.com/m"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := testchart.Unpack(t, pair.Parent.Data)
+	files["charts/app-crds-1.0.0.tgz"] = string(pair.Companion.Data)
+	if _, err := Verify(t.Context(), upstream, files.Pack(t), VerifyOptions{Quick: true}); err != nil {
+		t.Errorf("with the companion as a folder and as an archive: %v", err)
+	}
+
+	edited := testchart.Unpack(t, pair.Companion.Data)
+	edited["templates/more.yaml"] = "{{ if .Values.x }}{apiVersion: v1, kind: Secret, metadata: {name: a}}{{ end }}"
+	files["charts/app-crds-1.0.0.tgz"] = string(edited.Pack(t))
+	if _, err := Verify(t.Context(), upstream, files.Pack(t), VerifyOptions{Quick: true}); !errors.Is(err, ErrProof) {
+		t.Errorf("with an archive that differs from the folder: got %v, want a difference", err)
+	}
+}

@@ -84,7 +84,7 @@ func loadSplit(archive []byte) (*chartfile.Chart, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the split chart: %w", err)
 	}
-	return chart, nil
+	return withoutSecondCopies(chart), nil
 }
 
 // verifyPublished holds a parent's separate companion to be the copy inside it, and tells whether there is one.
