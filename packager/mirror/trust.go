@@ -98,11 +98,11 @@ func (r *run) prove(ctx context.Context, o *output) error {
 	if err != nil {
 		return err
 	}
+	split := o.job.recipe.split
 	// The proof takes a chart's word for its options.
-	if !o.draft.HasOptionsOf(archive) {
+	if !o.draft.HasOptionsOf(archive, split.CRDValues) {
 		return errNoRebuild
 	}
-	split := o.job.recipe.split
 	defer r.limits.takeCore(o.job)()
 	verification, err := packager.Verify(ctx, o.job.download.Data, archive, packager.VerifyOptions{
 		Quick:       true,

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
+	"github.com/crdsplit/crdsplit/packager/internal/splitter"
 )
 
 // HasNamesOf reports whether a stored version's charts have the draft's names and version. A parent
@@ -43,9 +45,40 @@ func (d *Draft) HasFilesOf(ctx context.Context, stored *StoredVersion) (bool, er
 	return true, nil
 }
 
-// HasOptionsOf reports whether a parent or a shared chart says that it was made as the draft was.
-func (d *Draft) HasOptionsOf(archive []byte) bool {
-	return reflect.DeepEqual(statedOptions(d.parent().content.Archive), statedOptions(archive))
+// HasOptionsOf reports whether a parent or a shared chart of an earlier release says that it was made as
+// the draft was. The draft's options had crdValues.
+func (d *Draft) HasOptionsOf(archive []byte, crdValues splitter.Values) bool {
+	ours, theirs := statedOptions(d.parent().content.Archive), statedOptions(archive)
+	// Where crdValues give no CRD, each release searches in its own way for values that turn some on.
+	hasSearched := len(ours.CRDValues) > 0 && render.JSON(ours.CRDValues) != render.JSON(crdValues)
+	if hasSearched && mayHaveFound(theirs.CRDValues, ours.CRDValues, crdValues) {
+		theirs.CRDValues = ours.CRDValues
+	}
+	return reflect.DeepEqual(ours, theirs)
+}
+
+// mayHaveFound reports whether a search that began with the given values could end with theirs, where this
+// release's ended with ours. Beyond ours it admits only booleans, which put no text of their own into a CRD.
+func mayHaveFound(theirs, ours, given map[string]any) bool {
+	for key := range given {
+		if _, kept := theirs[key]; !kept {
+			return false
+		}
+	}
+	for key, value := range theirs {
+		_, isGiven := given[key]
+		_, isBoolean := value.(bool)
+		if reflect.DeepEqual(value, ours[key]) || isBoolean && !isGiven {
+			continue
+		}
+		theirsBelow, isTable := value.(map[string]any)
+		oursBelow, _ := ours[key].(map[string]any)
+		givenBelow, isGivenTable := given[key].(map[string]any)
+		if !isTable || isGiven && !isGivenTable || !mayHaveFound(theirsBelow, oursBelow, givenBelow) {
+			return false
+		}
+	}
+	return true
 }
 
 // statedOptions returns what a split chart says of the options that shaped it. They are zero for any
