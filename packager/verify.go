@@ -45,9 +45,10 @@ func Verify(ctx context.Context, upstream, splitChart []byte, opts VerifyOptions
 }
 
 // VerifyPublished is Verify for charts that are still to be fetched. Upstream is taken at the split's
-// version, and the companion beside a parent must equal the copy inside it.
+// version, and the companion beside a parent must equal the copy inside it. If upstream is a folder,
+// give the changes that it was packaged with.
 func VerifyPublished(
-	ctx context.Context, sources *source.Client, upstream, split source.Ref, opts VerifyOptions,
+	ctx context.Context, sources *source.Client, upstream, split source.Ref, folder FolderOptions, opts VerifyOptions,
 ) (*Verification, error) {
-	return publisher.VerifyPublished(ctx, sources, upstream, split, opts)
+	return publisher.VerifyPublished(ctx, sources, upstream, split, folder, opts)
 }

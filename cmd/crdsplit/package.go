@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/crdsplit/crdsplit/oci"
@@ -83,10 +82,7 @@ func (f *packageFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.source.add(cmd)
-	flags.Lookup("version").Usage += "; for a folder, the version to give it"
-	flags.StringVar(&f.opts.Folder.AppVersion, "app-version", "", "the `appVersion` to give a folder")
-	flags.BoolVarP(&f.opts.Folder.FetchDependencies, "dependency-update", "u", false,
-		"fetch a folder's dependencies, at the versions in Chart.lock if it has one")
+	addFolderFlags(cmd, &f.opts.Folder)
 	flags.StringVarP(&f.opts.Dir, "destination", "d", "",
 		"`folder` for the archives (default: the current one, or none with --push)")
 	flags.BoolVar(&f.opts.Index, "index", false, "also list the charts in that folder's index.yaml")
@@ -138,15 +134,10 @@ func (f *packageFlags) options(app *app, cmd *cobra.Command, chart string) (opts
 	if opts.Push == "" && opts.Dir == "" {
 		opts.Dir = "."
 	}
-	// As in helm package, a version is given to a folder. A range can only be a check of the version that it has.
-	if _, err := semver.NewVersion(opts.Chart.Version); err == nil && opts.FromFolder() {
-		opts.Folder.Version, opts.Chart.Version = opts.Chart.Version, ""
+	if err := settleFolderFlags(&opts.Chart, &opts.Folder); err != nil {
+		return opts, err
 	}
-	err = opts.Check()
-	if errors.Is(err, packager.ErrNotFolder) {
-		return opts, usageErrorf("--app-version and -u need the path of a chart's folder")
-	}
-	if err != nil {
+	if err := opts.Check(); err != nil {
 		return opts, usageErrorf("%w", err)
 	}
 

@@ -19,6 +19,7 @@ func init() {
 // verifyFlags are the command line of verify.
 type verifyFlags struct {
 	chart      sourceFlags
+	folder     packager.FolderOptions
 	values     splitFlags
 	connection connectionFlags
 	seed       uint64
@@ -32,12 +33,13 @@ func newVerifyCommand(app *app) *cobra.Command {
 		Long: `Verify renders UPSTREAM and SPLIT side by side: with the default values, yours, each
 boolean flipped, seeded mixes of flips, other names and the chart's ci/*-values.yaml,
 and in every mode. The engines of Helm 3 and Helm 4 render the main sets of values too,
-and each file that a split leaves alone must have upstream's bytes. It exits with 3 at
-the first difference.
+and each file must be what crdsplit makes from upstream. It exits with 3 at the first
+difference.
 
 SPLIT is the parent; the companion beside it must equal the copy inside it. A companion
 may also be given by itself. --repo and --digest are for UPSTREAM, and --version for
-both; without it, UPSTREAM is taken at the version of SPLIT.
+both; without it, UPSTREAM is taken at the version of SPLIT. Give a folder the
+--version, --app-version and -u that package was given.
 
 ` + chartHelp,
 		Example: `  # A published pair, against the chart that it was made from
@@ -51,6 +53,7 @@ both; without it, UPSTREAM is taken at the version of SPLIT.
 	}
 	cmd.Flags().SortFlags = false
 	flags.chart.add(cmd)
+	addFolderFlags(cmd, &flags.folder)
 	flags.values.addRendering(cmd)
 	cmd.Flags().Uint64Var(&flags.seed, "seed", 1, "`number` that picks the mixes of flipped booleans")
 	flags.connection.add(cmd)
@@ -64,11 +67,15 @@ func (f *verifyFlags) run(cmd *cobra.Command, app *app, upstreamArg, splitArg st
 	}
 	upstream := f.chart.ref(upstreamArg)
 	split := source.Ref{Chart: splitArg, Version: upstream.Version, Devel: upstream.Devel}
+	if err := settleFolderFlags(&upstream, &f.folder); err != nil {
+		return err
+	}
 	client, err := f.connection.client(app, upstream, split)
 	if err != nil {
 		return err
 	}
-	result, err := packager.VerifyPublished(cmd.Context(), client, upstream, split, packager.VerifyOptions{
+	ctx := cmd.Context()
+	result, err := packager.VerifyPublished(ctx, client, upstream, split, f.folder, packager.VerifyOptions{
 		Values:      opts.Values,
 		KubeVersion: opts.KubeVersion,
 		APIVersions: opts.APIVersions,

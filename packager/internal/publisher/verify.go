@@ -15,8 +15,12 @@ import (
 // VerifyPublished fetches two charts and verifies the second as a split of the first. Upstream is taken
 // at the split's version, and the companion beside a parent must equal the copy inside it.
 func VerifyPublished(
-	ctx context.Context, sources *source.Client, upstreamRef, splitRef source.Ref, opts splitter.VerifyOptions,
+	ctx context.Context, sources *source.Client, upstreamRef, splitRef source.Ref,
+	folder FolderOptions, opts splitter.VerifyOptions,
 ) (*splitter.Verification, error) {
+	if err := (Options{Chart: upstreamRef, Folder: folder}).Check(); err != nil {
+		return nil, err
+	}
 	split, err := sources.Load(ctx, splitRef)
 	if err != nil {
 		return nil, err
@@ -24,7 +28,7 @@ func VerifyPublished(
 	if hasManyVersions(upstreamRef) {
 		upstreamRef.Version = split.Version
 	}
-	upstream, err := sources.Load(ctx, upstreamRef)
+	upstream, err := loadUpstream(ctx, &Pipeline{Sources: sources}, Options{Chart: upstreamRef, Folder: folder})
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package splitter
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -75,5 +76,24 @@ func TestVerifyTakesAParentAfterItsDependenciesWereBuilt(t *testing.T) {
 	files["charts/app-crds-1.0.0.tgz"] = string(edited.Pack(t))
 	if _, err := Verify(t.Context(), upstream, files.Pack(t), VerifyOptions{Quick: true}); !errors.Is(err, ErrProof) {
 		t.Errorf("with an archive that differs from the folder: got %v, want a difference", err)
+	}
+}
+
+func TestVerifyTakesARepackedParentBesideItsCompanion(t *testing.T) {
+	upstream := testchart.Files{
+		"Chart.yaml":  testchart.Metadata("app"),
+		"crds/a.yaml": testchart.CRD("a.one.io"),
+	}.Pack(t)
+	pair, err := Split(t.Context(), upstream, SplitOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Helm writes each Chart.yaml anew, without its comments.
+	files := testchart.Unpack(t, pair.Parent.Data)
+	_, files["charts/app-crds/Chart.yaml"], _ = strings.Cut(files["charts/app-crds/Chart.yaml"], "\n")
+	published := func(context.Context, string, string) ([]byte, error) { return pair.Companion.Data, nil }
+	result, err := Verify(t.Context(), upstream, files.Pack(t), VerifyOptions{Quick: true, Companion: published})
+	if err != nil || !result.PublishedCompanion {
+		t.Errorf("got %+v, %v; want the published companion to match", result, err)
 	}
 }

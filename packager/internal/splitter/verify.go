@@ -108,7 +108,7 @@ func verifyPublished(ctx context.Context, splitChart []byte, opts VerifyOptions)
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", inside.Name(), err)
 	}
-	if name := firstDifferentFile(inside.Chart, published); name != "" {
+	if name := firstStrangeFile(inside.Chart, published, rewrittenByHelm); name != "" {
 		return false, fmt.Errorf("%w: %s of the published %s is not that of the copy inside the parent; "+
 			"publish the pair again", ErrProof, name, inside.Name())
 	}
