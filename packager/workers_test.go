@@ -74,3 +74,16 @@ func TestWorkersOutliveAnyChart(t *testing.T) {
 		}
 	}
 }
+
+func TestAValueMayBeALongConstant(t *testing.T) {
+	const (
+		word = "constant"
+		line = word + word + word + word + word + word + word + word + word + word + word
+		page = line + line + line + line + line + line + line + line + line + line + line
+		long = page + page + page + page + page + page + page + page + page + page + page
+	)
+	pair := mustSplit(t, bothWays().Pack(t), packager.SplitOptions{Values: packager.Values{"ci": long}})
+	if len(pair.CRDs) != 2 {
+		t.Errorf("got %v", pair.CRDs)
+	}
+}

@@ -36,7 +36,8 @@ type place struct {
 var keysByPlace = New[place, Key](1 << 20)
 
 // KeyOfString returns the key that KeyOfBytes gives the same text. It reads a long text only once,
-// since a proof meets each CRD hundreds of times.
+// since a proof meets each CRD hundreds of times. A long text must lie on the heap and never change:
+// Go ends the process at a weak pointer to a constant or to an embedded string.
 func KeyOfString(text string) Key {
 	if len(text) < LongText {
 		return KeyOf(text)

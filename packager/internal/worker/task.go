@@ -54,14 +54,19 @@ func (t Task[In, Out]) Run(ctx context.Context, pool *Pool, in In, progress Prog
 	if progress == nil {
 		progress = func(int, int) {}
 	}
-	if pool == nil {
-		return t.run(ctx, in, progress)
-	}
-
 	var out Out
 	input, err := encoding.Marshal(in)
 	if err != nil {
 		return out, fmt.Errorf("the options cannot be sent to a worker: %w", err)
+	}
+	if pool == nil {
+		// The task gets a copy, as in a worker. Its caches know long texts by their place in memory,
+		// which does not work for a caller's constants or for bytes that the caller changes later.
+		var copied In
+		if err := decoding.Unmarshal(input, &copied); err != nil {
+			return out, fmt.Errorf("the input of %s: %w", t.name, err)
+		}
+		return t.run(ctx, copied, progress)
 	}
 	output, err := pool.run(ctx, t.name, input, progress)
 	if err != nil {
