@@ -40,7 +40,8 @@ func (p *Prover) takesPart(c *chartfile.Chart, name string) bool {
 // needsBystanders tells whether a mode has to render them. It does wherever they could see anything
 // else than with no switch set, apart from the added values.
 func (t *trial) needsBystanders(parent *chartfile.Chart, m mode, values map[string]any) bool {
-	isWholeSwitch := m == mode{off: true} && t.Checks&WholeSwitch != 0 && !t.Release.Upgrade
+	isSwitch := m == mode{off: true} && !t.Release.Upgrade
+	isWholeSwitch := isSwitch && (t.Checks&WholeSwitch != 0 || t.enablesMoreCharts())
 	if m == (mode{}) || isWholeSwitch || t.Checks&EveryReading != 0 || t.reader.IsNative() {
 		return true
 	}
@@ -56,6 +57,14 @@ func (t *trial) needsBystanders(parent *chartfile.Chart, m mode, values map[stri
 	}
 	return slices.ContainsFunc(t.inv.Instances, func(n *discover.Instance) bool {
 		return own.Enabled[n.ID] != plain.Enabled[n.ID]
+	})
+}
+
+// enablesMoreCharts tells whether the case turns on a subchart that is off with the default values and
+// in the set. No main case has then shown what the switch does to the templates that come with it.
+func (t *trial) enablesMoreCharts() bool {
+	return slices.ContainsFunc(t.inv.Instances, func(n *discover.Instance) bool {
+		return t.upstream.Enabled[n.ID] && !t.inv.Default.Enabled[n.ID] && !t.inv.Set.Enabled[n.ID]
 	})
 }
 

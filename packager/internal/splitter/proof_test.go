@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
@@ -68,6 +69,32 @@ func TestEachFaultOfFormatOneFailsTheProof(t *testing.T) {
 				t.Errorf("today's split: %v", err)
 			}
 		})
+	}
+}
+
+func TestTheSwitchIsProvedOnEveryTemplateThatASubchartBringsIn(t *testing.T) {
+	config := func(name string) string {
+		return "{{ if .Values.sub.enabled }}{kind: ConfigMap, apiVersion: v1, metadata: {name: " + name + "} }{{ end }}"
+	}
+	dependencies := "dependencies: [{name: sub, version: 1.0.0, condition: sub.enabled}]"
+	upstream := testchart.Files{
+		"Chart.yaml":                  testchart.Metadata("app", dependencies),
+		"values.yaml":                 "sub: {enabled: false}\n",
+		"crds/a.yaml":                 testchart.CRD("a.one.io"),
+		"templates/config.yaml":       config("a"),
+		"charts/sub/Chart.yaml":       testchart.Metadata("sub"),
+		"charts/sub/templates/b.yaml": testchart.CRD("b.two.io"),
+	}.Pack(t)
+	pair, err := Split(t.Context(), upstream, SplitOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	parent := testchart.Unpack(t, pair.Parent.Data)
+	const isOff = `eq (toJson (index .Values "app-crds").enabled) "false"`
+	parent["templates/config.yaml"] = config("a{{ if " + isOff + " }}b{{ end }}")
+	err = proveAsIfSplit(t, upstream, parent.Pack(t))
+	if !errors.Is(err, ErrProof) || !strings.Contains(err.Error(), "with sub.enabled=true, app-crds.enabled=false") {
+		t.Errorf("got %v", err)
 	}
 }
 
