@@ -76,21 +76,18 @@ var knownDifferences = cache.New[comparison, *Difference](1 << 20)
 
 func (v View) compareBodies(a, b Object) (*Difference, error) {
 	key := comparison{a.bodyKey(), b.bodyKey(), v.SpecOnly, v.NoDescriptions}
-	if difference, ok := knownDifferences.Get(key); ok {
-		return difference, nil
-	}
-	treeA, err := v.decodeBody(a)
-	if err != nil {
-		return nil, err
-	}
-	treeB, err := v.decodeBody(b)
-	if err != nil {
-		return nil, err
-	}
-	difference := firstDifference("", treeA, treeB)
 	const bytesPerDifference = 400
-	knownDifferences.Put(key, difference, bytesPerDifference)
-	return difference, nil
+	return knownDifferences.Remember(key, bytesPerDifference, func() (*Difference, error) {
+		treeA, err := v.decodeBody(a)
+		if err != nil {
+			return nil, err
+		}
+		treeB, err := v.decodeBody(b)
+		if err != nil {
+			return nil, err
+		}
+		return firstDifference("", treeA, treeB), nil
+	})
 }
 
 // SameBody tells whether a and b have the same bytes, but for their metadata

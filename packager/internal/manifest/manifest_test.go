@@ -146,6 +146,25 @@ func TestReadSpec(t *testing.T) {
 	}
 }
 
+func TestASpecOnTheLineOfTheMetadataIsNotTakenForAnother(t *testing.T) {
+	for _, version := range []string{"v1", "v2"} {
+		got, err := ReadSpec("{\nkind: A,\nmetadata: {name: a}, spec: {version: " + version + "}}")
+		if got.Storage != version || err != nil {
+			t.Errorf("got %v, %v; want %s", got, err, version)
+		}
+	}
+}
+
+func TestACallerMayChangeASpec(t *testing.T) {
+	for range 3 {
+		got, err := ReadSpec(sample)
+		if err != nil || got.Versions[0] != "v1" {
+			t.Fatalf("got %v, %v", got, err)
+		}
+		got.Versions[0] = "changed"
+	}
+}
+
 // FuzzReadSpec holds the spec of a CRD without its schemas to be that of the whole.
 func FuzzReadSpec(f *testing.F) {
 	f.Add(sample)

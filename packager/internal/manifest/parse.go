@@ -77,13 +77,15 @@ var anchor = regexp.MustCompile(`[\s\[{,]&\S`)
 
 func hasAnchor(text string) bool { return strings.Contains(text, "&") && anchor.MatchString(text) }
 
-// BodyKey identifies all of a document but its metadata, where a chart puts its version.
+// BodyKey identifies all of a document but its metadata, where a chart puts its version. Where the
+// metadata cannot be read by itself, it identifies the whole.
 func BodyKey(doc string) cache.Key {
-	metadata := entry(doc, "metadata")
-	if hasAnchor(metadata.in(doc)) {
+	head, hasHead := ParseHead(doc)
+	if !hasHead {
 		return cache.KeyOf(doc)
 	}
-	return cache.KeyOf([2]string{doc[:metadata.start], doc[metadata.end:]})
+	before, after := head.body()
+	return cache.KeyOf([2]string{before, after})
 }
 
 // ParseHead reads the head of a block mapping by itself. It fails where only the whole can be read.

@@ -29,16 +29,18 @@ type clientConfig struct {
 // ReadSpec reads the spec of a well-formed CRD, v1 or v1beta1.
 func ReadSpec(doc string) (Spec, error) {
 	const bytesPerSpec = 200
-	return knownSpecs.Remember(BodyKey(doc), bytesPerSpec, func() (Spec, error) {
+	spec, err := knownSpecs.Remember(BodyKey(doc), bytesPerSpec, func() (Spec, error) {
 		if spec, err := parseSpec(withoutSchemas(doc)); err == nil {
 			return spec, nil
 		}
 		// An anchor may have gone with the schemas.
 		return parseSpec(doc)
 	})
+	spec.Versions = slices.Clone(spec.Versions) // It reaches the library's callers.
+	return spec, err
 }
 
-// knownSpecs holds them by the body of the CRD.
+// knownSpecs holds the spec of each CRD by its BodyKey.
 var knownSpecs = cache.New[cache.Key, Spec](1 << 20)
 
 func parseSpec(doc string) (Spec, error) {
