@@ -58,6 +58,7 @@ var batchSizes = cache.New[cache.Key, float64](1 << 20)
 func filesSize(files []*chart.File) float64 {
 	var size float64
 	var previous []*chart.File
+	var previousKey cache.Key
 	for len(files) > 0 {
 		var key cache.Key
 		count, bytes := 0, 0
@@ -66,11 +67,13 @@ func filesSize(files []*chart.File) float64 {
 			bytes += len(files[count].Data)
 		}
 		batch := files[:count]
-		estimate, _ := batchSizes.Remember(key, 0, func() (float64, error) {
+		// A batch compresses better where it repeats the one before it.
+		estimate, _ := batchSizes.Remember(previousKey.Then(key), 0, func() (float64, error) {
 			return compressedSize([]byte(render.JSON(previous)), []byte(render.JSON(batch))), nil
 		})
 		size += estimate
 		previous = batch[max(0, count-filesBack):]
+		previousKey = key
 		files = files[count:]
 	}
 	return size
@@ -98,7 +101,8 @@ func (e *estimator) flush() {
 	if len(e.window) == e.context {
 		return
 	}
-	size, _ := batchSizes.Remember(cache.KeyOfBytes(e.window), 0, func() (float64, error) {
+	key := cache.KeyOfBytes(e.window).Then(cache.KeyOf(e.context))
+	size, _ := batchSizes.Remember(key, 0, func() (float64, error) {
 		return compressedSize(e.window[:e.context], e.window[e.context:]), nil
 	})
 	e.size += size
