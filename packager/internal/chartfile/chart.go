@@ -101,16 +101,13 @@ func loadWithHelm(files []File) (*chart.Chart, error) {
 var parsedValues = cache.New[[sha256.Size]byte, map[string]any](8 << 20)
 
 func parseValues(data []byte) (map[string]any, error) {
-	digest := sha256.Sum256(data)
-	if values, ok := parsedValues.Get(digest); ok {
+	return parsedValues.Remember(sha256.Sum256(data), 3*len(data), func() (map[string]any, error) {
+		values := map[string]any{}
+		if err := yaml.Unmarshal(data, &values); err != nil {
+			return nil, fmt.Errorf("values.yaml: %w", err)
+		}
 		return values, nil
-	}
-	values := map[string]any{}
-	if err := yaml.Unmarshal(data, &values); err != nil {
-		return nil, fmt.Errorf("values.yaml: %w", err)
-	}
-	parsedValues.Put(digest, values, 3*len(data))
-	return values, nil
+	})
 }
 
 // Name returns the name in Chart.yaml.

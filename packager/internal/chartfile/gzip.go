@@ -64,16 +64,21 @@ func piecesOf(data []byte) []piece {
 	if len(data) < ownSegment {
 		return []piece{{end: len(data)}}
 	}
-	const usualRatio = 8
-	pieces, _ := knownPieces.Remember(cache.KeyOfString(Text(data)), len(data)/usualRatio, func() ([]piece, error) {
-		var pieces []piece
-		for offset := 0; offset < len(data); {
-			start, end := longBlock(data[offset:])
-			pieces = append(pieces, pieceOf(data, offset, offset+start), pieceOf(data, offset+start, offset+end))
-			offset += end
-		}
-		return pieces, nil
-	})
+	key := cache.KeyOfString(Text(data))
+	if known, ok := knownPieces.Get(key); ok {
+		return known
+	}
+	var pieces []piece
+	for offset := 0; offset < len(data); {
+		start, end := longBlock(data[offset:])
+		pieces = append(pieces, pieceOf(data, offset, offset+start), pieceOf(data, offset+start, offset+end))
+		offset += end
+	}
+	size := 0
+	for _, p := range pieces {
+		size += cap(p.segment)
+	}
+	knownPieces.Put(key, pieces, size)
 	return pieces
 }
 

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 )
 
 // FuzzGzipWriter holds what is spliced from segments to be a gzip stream of what was written.
@@ -28,6 +31,15 @@ func FuzzGzipWriter(f *testing.F) {
 			t.Errorf("read %d bytes of %d back, error %v", len(got), 2*len(data), err)
 		}
 	})
+}
+
+func TestTheCacheOfPiecesCountsDataThatDoesNotShrink(t *testing.T) {
+	data := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	piecesOf(data)
+	if _, kept := knownPieces.Get(cache.KeyOfBytes(data)); kept {
+		t.Error("it keeps an entry of more than half its size")
+	}
 }
 
 func TestCopiesOfACRDShareTheSegmentOfItsSpec(t *testing.T) {
