@@ -27,12 +27,9 @@ var conversions = cache.New[conversion, any](32 << 20)
 
 // convert returns what compute does. Its result takes about that many bytes.
 func convert[T any](call conversion, bytes int, compute func() T) T {
-	if known, ok := conversions.Get(call); ok {
-		return known.(T)
-	}
-	result := compute()
-	conversions.Put(call, result, bytes+len(call.old)+len(call.with))
-	return result
+	bytes += len(call.old) + len(call.with)
+	result, _ := conversions.Remember(call, bytes, func() (any, error) { return compute(), nil })
+	return result.(T)
 }
 
 // rememberingFunctions give the same results as Helm's functions of these names.
@@ -120,17 +117,11 @@ func regexFind(pattern, text string) (string, error) {
 	return text[found[0]:found[1]], nil
 }
 
-var patterns = cache.New[string, *regexp.Regexp](1 << 20)
+var patterns = cache.New[cache.Key, *regexp.Regexp](1 << 20)
 
 func compilePattern(pattern string) (*regexp.Regexp, error) {
-	if known, ok := patterns.Get(pattern); ok {
-		return known, nil
-	}
-	pattern = strings.Clone(pattern)
-	compiled, err := regexp.Compile(pattern)
-	if err == nil {
-		const bytesPerByte = 200
-		patterns.Put(pattern, compiled, bytesPerByte*len(pattern))
-	}
-	return compiled, err
+	const bytesPerByte = 200
+	return patterns.Remember(cache.KeyOf(pattern), bytesPerByte*len(pattern), func() (*regexp.Regexp, error) {
+		return regexp.Compile(strings.Clone(pattern)) // The cache must not keep a larger text alive.
+	})
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 )
 
-// folder spares Helm most of its work on values. Helm copies all of them, by reflection, several
+// bundler spares Helm most of its work on values. Helm copies all of them, by reflection, several
 // times for each subchart. Yet an entry that no other table overrides and no condition reads comes
 // out as it went in, so all such entries of a table go through as one token. That saves from a fifth
 // of a small chart's split to over half of an umbrella's. FuzzValuesMergeAsInHelm holds it to the plain way.
-type folder struct {
+type bundler struct {
 	helm Helm
 	keys *helmKeys
 	// bundles holds the entries that each token stands for.
@@ -77,29 +77,29 @@ const (
 )
 
 // fold returns the inputs with tokens in them.
-func (f *folder) fold(top *chartfile.Chart, in inputs) inputs {
-	if f.keys.imports {
+func (b *bundler) fold(top *chartfile.Chart, in inputs) inputs {
+	if b.keys.imports {
 		return in
 	}
-	f.bundles = map[string]map[string]any{}
+	b.bundles = map[string]map[string]any{}
 	folded := inputs{given: map[string]any{}, defaults: map[*chartfile.Chart]map[string]any{}}
-	f.foldChart([]*chartfile.Chart{top}, []layer{{in.given, folded.given}}, in, folded)
+	b.foldChart([]*chartfile.Chart{top}, []layer{{in.given, folded.given}}, in, folded)
 	// Helm shares the tables inside globals between charts, and what it then does to one shows in all.
-	f.keepTables = true
-	f.foldTables(f.globals)
+	b.keepTables = true
+	b.foldTables(b.globals)
 	return folded
 }
 
 // foldChart folds the defaults of charts that may share a place, and the layers that override them.
-func (f *folder) foldChart(charts []*chartfile.Chart, layers []layer, in, folded inputs) {
+func (b *bundler) foldChart(charts []*chartfile.Chart, layers []layer, in, folded inputs) {
 	var subcharts []*chartfile.Chart
 	for _, c := range charts {
 		folded.defaults[c] = map[string]any{}
 		layers = append(layers, layer{in.defaults[c], folded.defaults[c]})
 		subcharts = append(subcharts, c.Subcharts...)
 	}
-	below := f.foldLevel(layers)
-	f.globals = append(f.globals, below[globalKey]...)
+	below := b.foldLevel(layers)
+	b.globals = append(b.globals, below[globalKey]...)
 	delete(below, globalKey)
 
 	// Subcharts of one name share a place with all their aliases, since they have one set of defaults.
@@ -112,11 +112,11 @@ func (f *folder) foldChart(charts []*chartfile.Chart, layers []layer, in, folded
 		if place, isSubchart := places[key]; isSubchart {
 			layersAt[place] = append(layersAt[place], tables...)
 		} else {
-			f.foldTables(tables)
+			b.foldTables(tables)
 		}
 	}
 	for place, here := range chartsAt {
-		f.foldChart(here, layersAt[place], in, folded)
+		b.foldChart(here, layersAt[place], in, folded)
 	}
 }
 
@@ -146,14 +146,14 @@ func placesOf(charts []*chartfile.Chart) map[string]string {
 	return places
 }
 
-func (f *folder) foldTables(layers []layer) {
-	for _, tables := range f.foldLevel(layers) {
-		f.foldTables(tables)
+func (b *bundler) foldTables(layers []layer) {
+	for _, tables := range b.foldLevel(layers) {
+		b.foldTables(tables)
 	}
 }
 
 // foldLevel folds the entries of tables that merge. It returns the tables below them that are still to be folded.
-func (f *folder) foldLevel(layers []layer) map[string][]layer {
+func (b *bundler) foldLevel(layers []layer) map[string][]layer {
 	count := map[string]int{}
 	if len(layers) > 1 {
 		for _, l := range layers {
@@ -168,7 +168,7 @@ func (f *folder) foldLevel(layers []layer) map[string][]layer {
 		for key, value := range l.table {
 			table, isTable := value.(map[string]any)
 			switch {
-			case value != nil && count[key] <= 1 && !f.keys.read[key] && (!isTable || !f.keepTables):
+			case value != nil && count[key] <= 1 && !b.keys.read[key] && (!isTable || !b.keepTables):
 				bundle[key] = value
 			case isTable:
 				inner := map[string]any{}
@@ -179,34 +179,34 @@ func (f *folder) foldLevel(layers []layer) map[string][]layer {
 			}
 		}
 		if len(bundle) > 0 {
-			f.addToken(l.folded, bundle)
+			b.addToken(l.folded, bundle)
 		}
 	}
 	return below
 }
 
-func (f *folder) addToken(table, bundle map[string]any) {
-	token := tokenPrefix + strconv.Itoa(len(f.bundles))
-	f.bundles[token] = bundle
+func (b *bundler) addToken(table, bundle map[string]any) {
+	token := tokenPrefix + strconv.Itoa(len(b.bundles))
+	b.bundles[token] = bundle
 	table[token] = true
-	if f.helm == Helm4 && !f.keepTables {
+	if b.helm == Helm4 && !b.keepTables {
 		table[token] = map[string]any{nullProbe: nil}
 	}
 }
 
 // unfold returns Helm's merged values with the tokens replaced. What it puts back is shared with the charts.
-func (f *folder) unfold(values map[string]any) map[string]any {
+func (b *bundler) unfold(values map[string]any) map[string]any {
 	unfolded := make(map[string]any, len(values))
 	for key, value := range values {
 		table, isTable := value.(map[string]any)
-		isToken := strings.HasPrefix(key, tokenPrefix) && f.bundles[key] != nil
+		isToken := strings.HasPrefix(key, tokenPrefix) && b.bundles[key] != nil
 		switch {
 		case isToken && isTable && len(table) == 0:
-			maps.Copy(unfolded, withoutNulls(f.bundles[key]))
+			maps.Copy(unfolded, withoutNulls(b.bundles[key]))
 		case isToken:
-			maps.Copy(unfolded, f.bundles[key])
+			maps.Copy(unfolded, b.bundles[key])
 		case isTable:
-			unfolded[key] = f.unfold(table)
+			unfolded[key] = b.unfold(table)
 		default:
 			unfolded[key] = value
 		}

@@ -54,17 +54,12 @@ func readsAlike(valuesFile []byte) bool {
 	return whole && !bytes.Contains(valuesFile, []byte("\n---"))
 }
 
-var helm4ValuesCache = cache.New[string, map[string]any](2 << 20)
+var helm4ValuesCache = cache.New[cache.Key, map[string]any](2 << 20)
 
 func helm4Values(valuesFile []byte) (map[string]any, error) {
-	if known, ok := helm4ValuesCache.Get(string(valuesFile)); ok {
-		return known, nil
-	}
-	values, err := loader.LoadValues(bytes.NewReader(valuesFile))
-	if err == nil {
-		helm4ValuesCache.Put(string(valuesFile), values, 4*len(valuesFile))
-	}
-	return values, err
+	return helm4ValuesCache.Remember(cache.KeyOfBytes(valuesFile), 3*len(valuesFile), func() (map[string]any, error) {
+		return loader.LoadValues(bytes.NewReader(valuesFile))
+	})
 }
 
 func (e *Engine) askHelm4(c *chartfile.Chart, in inputs) (*helmTree, error) {

@@ -46,13 +46,9 @@ func (e *Engine) Parse(path string, source []byte) (*Parsed, error) {
 	if known, ok := e.parsed.Load(idOf(source)); ok {
 		return known.(*Parsed), nil
 	}
-	c, ok := compiledTexts.Get(cache.KeyOfString(chartfile.Text(source)))
-	if !ok {
-		var err error
-		c, err = compile(path, string(source))
-		if err != nil {
-			return nil, err
-		}
+	c, err := compileOnce(path, chartfile.Text(source))
+	if err != nil {
+		return nil, err
 	}
 	// Each file gets trees of its own, so that a caller can tell by a tree which file it is from.
 	parsed := &Parsed{Body: new(*c.body.written), Defines: map[string]*parse.Tree{}, compiled: c}
@@ -90,7 +86,20 @@ const labelPrefix = "crdsplit-text-"
 
 var lastLabel atomic.Int64
 
-// compile parses a text that compiledTexts lacks, and adds it.
+// compileOnce parses a text, unless compiledTexts has it. Errors name path.
+func compileOnce(path, text string) (*compiled, error) {
+	key := cache.KeyOfString(text)
+	if known, ok := compiledTexts.Get(key); ok {
+		return known, nil
+	}
+	c, err := compile(path, strings.Clone(text)) // The cache must not keep a larger text alive.
+	if err == nil {
+		const bytesPerAction = 600
+		compiledTexts.Put(key, c, 2*len(text)+bytesPerAction*strings.Count(text, "{{"))
+	}
+	return c, err
+}
+
 func compile(path, text string) (*compiled, error) {
 	label := labelPrefix + strconv.FormatInt(lastLabel.Add(1), 10)
 	trees, err := parse.Parse(label, text, "", "", functionNames())
@@ -114,8 +123,6 @@ func compile(path, text string) (*compiled, error) {
 			}
 		}
 	}
-	const bytesPerAction = 600
-	compiledTexts.Put(cache.KeyOfString(text), c, 2*len(text)+bytesPerAction*strings.Count(text, "{{"))
 	return c, nil
 }
 

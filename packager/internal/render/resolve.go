@@ -136,12 +136,12 @@ func (e *Engine) merge(c *chartfile.Chart, p *part, given map[string]any) (*answ
 		return nil, err
 	}
 	in.defaults[top] = p.seenOf(defaults)
-	folder := &folder{helm: e.helm, keys: e.load(top).keys()}
-	tree, err := e.askHelm(top, folder.fold(top, in))
+	bundles := &bundler{helm: e.helm, keys: e.load(top).keys()}
+	tree, err := e.askHelm(top, bundles.fold(top, in))
 	if err != nil {
 		return nil, err
 	}
-	merged := &answer{tree.top, folder.unfold(tree.values)}
+	merged := &answer{tree.top, bundles.unfold(tree.values)}
 	if !reader.gaveUp {
 		answers.Put(key, merged, valuesBytes(top))
 	}

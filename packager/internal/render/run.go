@@ -174,13 +174,9 @@ func (r *run) tpl(text string, dot any) (string, error) {
 	if !strings.Contains(text, "{{") {
 		return dropNoValue(text), nil
 	}
-	c, ok := compiledTexts.Get(cache.KeyOfString(text))
-	if !ok {
-		var err error
-		c, err = compile("tpl", strings.Clone(text)) // The cache must not keep a larger text alive.
-		if err != nil {
-			return "", err
-		}
+	c, err := compileOnce("tpl", text)
+	if err != nil {
+		return "", err
 	}
 	if c.helm4Function != "" {
 		r.recording.spoiled = true // Memos are shared between the Helms.

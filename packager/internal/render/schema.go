@@ -42,27 +42,22 @@ type schemaCheck struct {
 
 var passedChecks = cache.New[schemaCheck, bool](1 << 20)
 
-var schemas = cache.New[string, *jsonschema.Schema](4 << 20)
+var schemas = cache.New[cache.Key, *jsonschema.Schema](4 << 20)
 
 func compileSchema(data []byte) (*jsonschema.Schema, error) {
-	if known, ok := schemas.Get(string(data)); ok {
-		return known, nil
-	}
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	const name = "chart:///values.schema.json"
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(nowhere{})
-	if err := compiler.AddResource(name, document); err != nil {
-		return nil, err
-	}
-	schema, err := compiler.Compile(name)
-	if err == nil {
-		schemas.Put(string(data), schema, 6*len(data))
-	}
-	return schema, err
+	return schemas.Remember(cache.KeyOfBytes(data), 5*len(data), func() (*jsonschema.Schema, error) {
+		document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
+		if err != nil {
+			return nil, err
+		}
+		const name = "chart:///values.schema.json"
+		compiler := jsonschema.NewCompiler()
+		compiler.UseLoader(nowhere{})
+		if err := compiler.AddResource(name, document); err != nil {
+			return nil, err
+		}
+		return compiler.Compile(name)
+	})
 }
 
 // nowhere answers each reference with the schema that accepts everything.

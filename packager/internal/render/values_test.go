@@ -6,6 +6,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -48,7 +49,7 @@ func addRandomChart(random *rand.Rand, files testchart.Files, folder, name strin
 				continue
 			}
 			dependencies = append(dependencies, values{
-				"name": sub, "version": "1.0.0", "alias": alias,
+				"name": sub, "version": pick(random, "1.0.0", "1.0.0", "1.x", "2.0.0"), "alias": alias,
 				"condition": pick(random, "", sub+".on", "a.on,on", "global.on", "sub.on,other.a", "global.a.b.on"),
 				"tags":      pick(random, nil, []string{"on"}),
 			})
@@ -56,14 +57,19 @@ func addRandomChart(random *rand.Rand, files testchart.Files, folder, name strin
 	}
 	if random.IntN(6) == 0 {
 		missing := values{"name": "missing", "version": "1.0.0", "condition": pick(random, "", "sub.on", "on")}
+		missing["alias"] = pick(random, "", "c")
 		dependencies = append(dependencies, missing)
 	}
-	random.Shuffle(len(dependencies), func(i, j int) { dependencies[i], dependencies[j] = dependencies[j], dependencies[i] })
+	random.Shuffle(len(dependencies), reflect.Swapper(dependencies))
 	files[folder+"crds/a.yaml"] = ""
 	if depth > 0 { // Helm 3 gives one path to the subcharts of a chart that is used twice.
 		files[folder+"templates/about.yaml"] = "{{ toJson .Chart }}"
 	}
 	files[folder+"Chart.yaml"] = testchart.Metadata(name, "dependencies: "+render.JSON(dependencies))
+	if random.IntN(4) == 0 {
+		files[folder+"Chart.yaml"] = "{apiVersion: v1, version: 1.0.0, name: " + name + "}"
+		files[folder+"requirements.yaml"] = "dependencies: " + render.JSON(dependencies)
+	}
 	files[folder+"values.yaml"] = render.JSON(randomValues(random, 4)) + "\n"
 }
 

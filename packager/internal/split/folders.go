@@ -12,8 +12,8 @@ import (
 
 	"github.com/crdsplit/crdsplit/internal/keep"
 	"github.com/crdsplit/crdsplit/internal/yamledit"
-	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
+	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
