@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"helm.sh/helm/v3/pkg/chart"
 
 	"github.com/crdsplit/crdsplit/packager/internal/assemble"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
@@ -117,15 +120,40 @@ func (r *gitRepository) pack(ctx context.Context, name, version string, tag git.
 	if err != nil {
 		return nil, checkout.Relative(err)
 	}
-	metadata, err := chartfile.ReadMetadata(archive)
+	packed, err := chartfile.Load(archive)
 	if err != nil {
 		return nil, err
 	}
-	if metadata.Name != name {
+	if packed.Name() != name {
 		return nil, fmt.Errorf("the chart there is %q, not %q; give that name, with the address as its repository",
-			metadata.Name, name)
+			packed.Name(), name)
+	}
+	if file := firstInLFS(packed); file != "" {
+		return nil, fmt.Errorf("%s is in Git LFS, which is not fetched; give the chart's folder in a clone", file)
 	}
 	return archive, nil
+}
+
+// lfsPointer starts the text that a commit holds in place of a file in Git LFS.
+const lfsPointer = "version https://git-lfs.github.com/spec/v1\n"
+
+// firstInLFS returns the path of a file that a chart holds only as such a text, or "". It passes over
+// the dependencies from elsewhere, which are as their authors published them.
+func firstInLFS(c *chartfile.Chart) string {
+	for _, f := range c.Files {
+		if bytes.HasPrefix(f.Data, []byte(lfsPointer)) {
+			return f.Name
+		}
+	}
+	for _, sub := range c.Subcharts {
+		isFetched := slices.ContainsFunc(c.Helm.Metadata.Dependencies, func(d *chart.Dependency) bool {
+			return d.Name == sub.Name() && d.Repository != "" && !strings.HasPrefix(d.Repository, "file://")
+		})
+		if file := firstInLFS(sub); file != "" && !isFetched {
+			return "charts/" + sub.Name() + "/" + file
+		}
+	}
+	return ""
 }
 
 // chartFolder takes the address's path for the chart's folder, or else for the folder above it.

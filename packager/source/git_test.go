@@ -159,6 +159,22 @@ func TestGitChartStaysInItsRepository(t *testing.T) {
 	}
 }
 
+func TestGitChartWithAFileInLFSIsRefused(t *testing.T) {
+	const pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
+	repo := newGitRepo(t)
+	repo.write("deploy/chart/.helmignore", "*.png\n")
+	repo.write("deploy/chart/logo.png", pointer)
+	repo.tag("1.0.0")
+	_, err := client().Load(t.Context(), repo.ref())
+	equal(t, "error for a file that is not packed", err, nil)
+
+	repo.write("deploy/chart/charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}")
+	repo.write("deploy/chart/charts/sub/dashboard.json", pointer)
+	repo.tag("1.0.1")
+	_, err = client().Load(t.Context(), repo.ref())
+	wantError(t, err, nil, "charts/sub/dashboard.json is in Git LFS")
+}
+
 func TestGitErrors(t *testing.T) {
 	repo := newGitRepo(t)
 	temp := t.TempDir()
