@@ -64,7 +64,7 @@ func decode(function string, unmarshal func([]byte, any) error, text string) map
 }
 
 func replace(old, with, text string) string {
-	if len(text) < cache.LongText {
+	if len(text) < cache.LongText || len(with) > len(old) { // The size of a longer result is not known beforehand.
 		return strings.ReplaceAll(text, old, with)
 	}
 	key := cache.KeyOfString(text)

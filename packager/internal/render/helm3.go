@@ -37,8 +37,11 @@ func aboutAsHelm3(n *instance, isRoot bool) func() any {
 	return func() any {
 		metadata := *n.chart.Helm.Metadata
 		metadata.Name = n.name
-		metadata.Dependencies = n.dependencies
+		metadata.Dependencies = copyEach(n.dependencies)
 		// Sprig's sortAlpha sorts a list of strings in place.
+		for _, dependency := range metadata.Dependencies {
+			dependency.Tags = slices.Clone(dependency.Tags)
+		}
 		metadata.Keywords = slices.Clone(metadata.Keywords)
 		metadata.Sources = slices.Clone(metadata.Sources)
 		return helm3About{metadata, isRoot}

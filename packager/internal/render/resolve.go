@@ -143,18 +143,26 @@ func (e *Engine) merge(c *chartfile.Chart, p *part, given map[string]any) (*answ
 	}
 	merged := &answer{tree.top, bundles.unfold(tree.values)}
 	if !reader.gaveUp {
-		answers.Put(key, merged, valuesBytes(top))
+		answers.Put(key, merged, bytesOf(merged.values))
 	}
 	return merged, nil
 }
 
-// valuesBytes estimates the memory of a chart's merged values.
-func valuesBytes(top *chartfile.Chart) int {
-	const bytesPerChart = 8 << 10
-	size := 0
-	walkCharts(top, func(c *chartfile.Chart) {
-		valuesFile, _ := chartfile.Find(c.Files, "values.yaml")
-		size += bytesPerChart + len(valuesFile)
-	})
+// bytesOf estimates the memory of a value that was decoded from YAML.
+func bytesOf(value any) int {
+	const bytesPerValue = 64
+	size := bytesPerValue
+	switch v := value.(type) {
+	case string:
+		size += len(v)
+	case []any:
+		for _, item := range v {
+			size += bytesOf(item)
+		}
+	case map[string]any:
+		for _, entry := range v {
+			size += bytesOf(entry)
+		}
+	}
 	return size
 }

@@ -136,3 +136,20 @@ func TestTheNextVersionOfAChartKeepsItsOwnMetadata(t *testing.T) {
 		}
 	}
 }
+
+func TestSortingTheTagsOfADependencyChangesNoLaterRender(t *testing.T) {
+	chart := load(t, testchart.Files{
+		"Chart.yaml":            testchart.Metadata("app", "dependencies: [{name: sub, version: 1.0.0, tags: [b, a]}]"),
+		"templates/a.yaml":      "{{ $tags := (first .Chart.Dependencies).Tags }}{{ $tags }}{{ $_ := sortAlpha $tags }}",
+		"charts/sub/Chart.yaml": testchart.Metadata("sub"),
+	})
+	for range 2 {
+		got, err := newEngine(t).Render(t.Context(), chart, render.Request{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if text := got.Templates[0].Text; text != "[b a]" {
+			t.Errorf("the tags are %s", text)
+		}
+	}
+}
