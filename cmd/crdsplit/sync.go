@@ -184,7 +184,7 @@ func (s *syncCommand) printFailures(report *mirror.Report) {
 }
 
 func (s *syncCommand) print(report *mirror.Report) error {
-	view := syncView{Report: report, program: s.app.name, configPath: s.configPath}
+	view := syncView{Report: report, program: s.app.name, locked: s.opts.Locked}
 	err := s.app.print(report, func(w io.Writer) {
 		if s.app.output == formatMarkdown {
 			view.writeMarkdown(w)

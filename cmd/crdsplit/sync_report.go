@@ -18,8 +18,10 @@ import (
 // syncView prints the report of a sync for people.
 type syncView struct {
 	*mirror.Report
-	// program and configPath go into the commands that the report suggests.
-	program, configPath string
+	// program goes into the commands that the report suggests.
+	program string
+	// locked is set if the run had --locked.
+	locked bool
 }
 
 // writeText writes the report for a terminal or a CI log, with the summary last.
@@ -120,9 +122,14 @@ func (v syncView) headline() string {
 // notes returns the report's own notes, and those that name a command.
 func (v syncView) notes() []string {
 	notes := slices.Clone(v.Notes)
+	// A new command would lack this run's names, keys and connection, so these notes only add a flag to it.
 	if v.OlderFormat > 0 {
+		flags := "--force"
+		if v.locked {
+			flags += " in place of --locked"
+		}
 		notes = append(notes, fmt.Sprintf("%s in an older chart format, which keeps working. "+
-			"To reissue with new digests, run: %s", count(v.OlderFormat, "version"), v.syncLine("--force")))
+			"To reissue with new digests, run the same command with %s.", count(v.OlderFormat, "version"), flags))
 	}
 	unconfirmed := 0
 	for _, version := range v.Charts {
@@ -132,7 +139,7 @@ func (v syncView) notes() []string {
 	}
 	if unconfirmed > 0 {
 		notes = append(notes, fmt.Sprintf("With no lock file, %s could not be confirmed as crdsplit's own. "+
-			"To confirm now, run: %s", count(unconfirmed, "version"), v.syncLine("--recheck")))
+			"To confirm now, run the same command with --recheck.", count(unconfirmed, "version")))
 	}
 	valuesUnknown := func(version *mirror.VersionReport) bool {
 		return len(version.Images) > 0 && version.Relocation == nil
@@ -142,15 +149,6 @@ func (v syncView) notes() []string {
 			"%s images CHART --relocate %s", v.program, strings.TrimPrefix(v.ImageRepository, oci.Scheme)))
 	}
 	return notes
-}
-
-// syncLine returns the command that syncs the same mirror with a flag.
-func (v syncView) syncLine(flag string) string {
-	words := []string{v.program, "sync", flag}
-	if v.configPath != "crdsplit.yaml" {
-		words = append(words, "-c", v.configPath)
-	}
-	return helmcmd.Line(words...)
 }
 
 func (v syncView) chartRows() [][]string {

@@ -71,8 +71,7 @@ func (w *work) checkFiles(
 			Object:  got.Name() + "/" + path,
 			Problem: "it is not what this release of crdsplit makes from upstream",
 		}
-		return fmt.Errorf("%w; give the Kubernetes version and APIs that it was made for, or split upstream's again",
-			mismatch)
+		return fmt.Errorf("%w; give the versions and APIs that it was split with, or split upstream's again", mismatch)
 	}
 	return nil
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/prove"
 )
 
-func TestVerifyFindsADormantTemplateWithAGeneratedName(t *testing.T) {
+// smallPair returns a chart with one static CRD, and its split for a registry.
+func smallPair(t *testing.T) ([]byte, *Pair) {
+	t.Helper()
 	upstream := testchart.Files{
 		"Chart.yaml":  testchart.Metadata("app"),
 		"crds/a.yaml": testchart.CRD("a.one.io"),
@@ -19,6 +21,11 @@ func TestVerifyFindsADormantTemplateWithAGeneratedName(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return upstream, pair
+}
+
+func TestVerifyFindsADormantTemplateWithAGeneratedName(t *testing.T) {
+	upstream, pair := smallPair(t)
 	for _, test := range []struct {
 		archive []byte
 		file    string
@@ -57,14 +64,7 @@ func TestVerifyTakesACompanionByItselfWithAnyRepository(t *testing.T) {
 }
 
 func TestVerifyTakesAParentAfterItsDependenciesWereBuilt(t *testing.T) {
-	upstream := testchart.Files{
-		"Chart.yaml":  testchart.Metadata("app"),
-		"crds/a.yaml": testchart.CRD("a.one.io"),
-	}.Pack(t)
-	pair, err := Split(t.Context(), upstream, SplitOptions{Repository: "oci://registry.example.com/m"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	upstream, pair := smallPair(t)
 	files := testchart.Unpack(t, pair.Parent.Data)
 	files["charts/app-crds-1.0.0.tgz"] = string(pair.Companion.Data)
 	if _, err := Verify(t.Context(), upstream, files.Pack(t), VerifyOptions{Quick: true}); err != nil {
@@ -80,14 +80,7 @@ func TestVerifyTakesAParentAfterItsDependenciesWereBuilt(t *testing.T) {
 }
 
 func TestVerifyTakesARepackedParentBesideItsCompanion(t *testing.T) {
-	upstream := testchart.Files{
-		"Chart.yaml":  testchart.Metadata("app"),
-		"crds/a.yaml": testchart.CRD("a.one.io"),
-	}.Pack(t)
-	pair, err := Split(t.Context(), upstream, SplitOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	upstream, pair := smallPair(t)
 	// Helm writes each Chart.yaml anew, without its comments.
 	files := testchart.Unpack(t, pair.Parent.Data)
 	_, files["charts/app-crds/Chart.yaml"], _ = strings.Cut(files["charts/app-crds/Chart.yaml"], "\n")
