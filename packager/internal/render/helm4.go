@@ -92,7 +92,8 @@ func aboutAsHelm4(n *instance, isRoot bool, loaded *chart.Chart) func() any {
 	for _, dependency := range n.dependencies {
 		metadata.Dependencies = append(metadata.Dependencies, (*chart.Dependency)(dependency))
 	}
-	accessor, _ := accessors.NewAccessor(&chart.Chart{Metadata: &metadata}) // It fails only for a type that is no chart.
+	described := &chart.Chart{Metadata: &metadata}
+	accessor, _ := accessors.NewAccessor(described) // It fails only for a type that is no chart.
 	about := accessor.MetadataAsMap()
 	about["IsRoot"] = isRoot
 	return func() any { return CopyValues(about) }

@@ -65,7 +65,10 @@ type objectsKey struct {
 	depth manifest.Depth
 }
 
-type objectsCache = cache.Cache[objectsKey, []manifest.Object]
+type (
+	objectsCache = cache.Cache[objectsKey, []manifest.Object]
+	parser       = func(text string, depth manifest.Depth) ([]manifest.Object, error)
+)
 
 // These outlive an engine, because the versions of a chart share most of their CRDs.
 var (
@@ -75,9 +78,7 @@ var (
 
 // parseOnce remembers what parse returns. What was checked whole also serves a check of the heads,
 // so the split's output is not parsed again where it repeats upstream's.
-func parseOnce(
-	known *objectsCache, text string, depth manifest.Depth, parse func(string, manifest.Depth) ([]manifest.Object, error),
-) ([]manifest.Object, error) {
+func parseOnce(known *objectsCache, text string, depth manifest.Depth, parse parser) ([]manifest.Object, error) {
 	key := cache.KeyOfString(text)
 	for _, checked := range []manifest.Depth{manifest.Whole, depth} {
 		if objects, ok := known.Get(objectsKey{key, checked}); ok {

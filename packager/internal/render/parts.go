@@ -25,7 +25,7 @@ type part struct {
 	shape digest
 	// chart returns a top chart that has only those. Its own values are not used.
 	chart func() (*chartfile.Chart, error)
-	// defaults holds, by Helm, the key of the top chart's defaults that the part sees.
+	// defaults holds, by Helm, the digest of the top chart's defaults that the part sees.
 	defaults sync.Map
 }
 
@@ -43,14 +43,16 @@ func (m *memory) wholePart(top *chartfile.Chart) *part {
 // partsOf divides a chart, with its own values first. It returns nothing for one that cannot be divided.
 func (m *memory) partsOf(top *chartfile.Chart) []*part {
 	dependencies := top.Helm.Metadata.Dependencies
+	// A subchart's name and its aliases are keys of one place. The top chart's own keys have none.
 	places := placesOf([]*chartfile.Chart{top})
 	for _, dependency := range dependencies {
 		name := nameOf(dependency)
 		places[name] = cmp.Or(places[name], name) // Its chart may be missing.
 	}
 	keys := m.load(top).keys()
-	isShared := places[globalKey] != "" || places[tagsKey] != "" || slices.ContainsFunc(keys.conditions, readsSharedTable)
-	if len(dependencies) == 0 || keys.imports || isShared {
+	hasReservedName := places[globalKey] != "" || places[tagsKey] != ""
+	isEntangled := keys.imports || hasReservedName || slices.ContainsFunc(keys.conditions, readsSharedTable)
+	if len(dependencies) == 0 || isEntangled {
 		return nil
 	}
 
@@ -122,7 +124,8 @@ func firstStep(path string) string {
 var anyDependency = &chart.Dependency{Name: "crdsplit: any other dependency"}
 
 func (m *memory) newPart(top *chartfile.Chart, settles, sees func(string) bool) *part {
-	subcharts := slices.DeleteFunc(slices.Clone(top.Subcharts), func(c *chartfile.Chart) bool { return !sees(c.Name()) })
+	isUnseen := func(c *chartfile.Chart) bool { return !sees(c.Name()) }
+	subcharts := slices.DeleteFunc(slices.Clone(top.Subcharts), isUnseen)
 	dependencies := []*chart.Dependency{anyDependency}
 	for _, dependency := range top.Helm.Metadata.Dependencies {
 		if sees(nameOf(dependency)) {
@@ -130,7 +133,8 @@ func (m *memory) newPart(top *chartfile.Chart, settles, sees func(string) bool) 
 		}
 	}
 	build := func() (*chartfile.Chart, error) {
-		metadata := chart.Metadata{APIVersion: chart.APIVersionV2, Name: "part", Version: "0.0.0", Dependencies: dependencies}
+		metadata := chart.Metadata{APIVersion: chart.APIVersionV2, Name: "part", Version: "0.0.0"}
+		metadata.Dependencies = dependencies
 		return chartfile.New("", []chartfile.File{{Name: "Chart.yaml", Data: []byte(JSON(metadata))}}, subcharts...)
 	}
 	return &part{

@@ -80,7 +80,9 @@ func (e *Engine) mergeByParts(c *chartfile.Chart, given map[string]any) (*answer
 		})
 	}
 	// Helm puts the subcharts that are not declared first, and the others in the order of their dependencies.
-	slices.SortFunc(joined.top.children, func(a, b *verdict) int { return cmp.Or(rank(a)-rank(b), a.position-b.position) })
+	slices.SortFunc(joined.top.children, func(a, b *verdict) int {
+		return cmp.Or(rank(a)-rank(b), a.position-b.position)
+	})
 	return joined, len(joined.top.dependencies) > 0
 }
 

@@ -140,7 +140,7 @@ func TestTheNextVersionOfAChartKeepsItsOwnMetadata(t *testing.T) {
 func TestSortingTheTagsOfADependencyChangesNoLaterRender(t *testing.T) {
 	chart := load(t, testchart.Files{
 		"Chart.yaml":            testchart.Metadata("app", "dependencies: [{name: sub, version: 1.0.0, tags: [b, a]}]"),
-		"templates/a.yaml":      "{{ $tags := (first .Chart.Dependencies).Tags }}{{ $tags }}{{ $_ := sortAlpha $tags }}",
+		"templates/a.yaml":      "{{ with (first .Chart.Dependencies).Tags }}{{ . }}{{ $_ := sortAlpha . }}{{ end }}",
 		"charts/sub/Chart.yaml": testchart.Metadata("sub"),
 	})
 	for range 2 {
