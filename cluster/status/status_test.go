@@ -32,10 +32,12 @@ func TestThreat(t *testing.T) {
 		"a rollback leaves a CRD with the policy": {history{without, kept}, keep, ""},
 		"a failed upgrade hides no rollback":      {history{kept, failed}, protect.Marks{}, "rollback"},
 		"Helm never deletes from crds/":           {history{without, inFolder}, protect.Marks{}, ""},
-		"a delete hook deletes it":                {history{with(release.InHook, release.Uninstall)}, keep, "uninstall"},
-		"a rollback hook deletes it":              {history{with(release.InHook, release.Rollback)}, keep, "rollback"},
-		"a test hook deletes it":                  {history{with(release.InHook, release.Test)}, keep, "test"},
-		"the lock stops everything":               {history{bare}, protect.Marks{Lock: true}, ""},
+		"a delete hook deletes it": {
+			history{with(release.InHook, release.Uninstall)}, keep, "uninstall",
+		},
+		"a rollback hook deletes it": {history{with(release.InHook, release.Rollback)}, keep, "rollback"},
+		"a test hook deletes it":     {history{with(release.InHook, release.Test)}, keep, "test"},
+		"the lock stops everything":  {history{bare}, protect.Marks{Lock: true}, ""},
 	} {
 		if got := threat(&release.Release{Revisions: test.revisions}, "a", test.marks); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)

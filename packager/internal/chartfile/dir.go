@@ -54,7 +54,9 @@ func withoutOutput(files []File, name string) []File {
 			continue
 		}
 		metadata, err := ReadMetadata(f.Data)
-		isOutput[f.Name] = err == nil && (metadata.Name == name || metadata.Annotations[format.ParentAnnotation] == name)
+		if err == nil {
+			isOutput[f.Name] = metadata.Name == name || metadata.Annotations[format.ParentAnnotation] == name
+		}
 	}
 	return slices.DeleteFunc(files, func(f File) bool { return isOutput[strings.TrimSuffix(f.Name, ".prov")] })
 }

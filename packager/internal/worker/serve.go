@@ -59,8 +59,9 @@ type replier struct {
 
 func (r *replier) reply(message reply, output []byte) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if send(r.pipe, message, output) != nil {
+	err := send(r.pipe, message, output)
+	r.mu.Unlock()
+	if err != nil {
 		os.Exit(0) // The parent is gone.
 	}
 }
