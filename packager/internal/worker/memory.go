@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -39,15 +38,6 @@ func watchMemory(ctx context.Context, l limits) {
 	}
 }
 
-// collectBetweenTasks collects now if the next task would probably have to. Little is in use between
-// tasks, and a collection costs less while nothing else runs.
-func collectBetweenTasks(l limits) {
-	used := readUsage()
-	if used.objects-used.live > l.garbage(used)/2 {
-		runtime.GC()
-	}
-}
-
 // garbage returns how much of it may gather. A collection takes time for the objects with pointers and
 // next to none for text, so a heap of many such objects is collected less often.
 func (l limits) garbage(used usage) int64 {
@@ -72,8 +62,6 @@ type usage struct {
 	held int64
 	// live is what the last collection found in use.
 	live int64
-	// objects is that, and all that was allocated since.
-	objects int64
 	// withPointers is the part of the heap that a collection has to read.
 	withPointers int64
 }
@@ -84,13 +72,11 @@ func readUsage() usage {
 		{Name: "/memory/classes/heap/released:bytes"},
 		{Name: "/gc/heap/live:bytes"},
 		{Name: "/gc/scan/heap:bytes"},
-		{Name: "/memory/classes/heap/objects:bytes"},
 	}
 	metrics.Read(samples)
 	return usage{
 		held:         int64(samples[0].Value.Uint64() - samples[1].Value.Uint64()),
 		live:         int64(samples[2].Value.Uint64()),
-		objects:      int64(samples[4].Value.Uint64()),
 		withPointers: int64(samples[3].Value.Uint64()),
 	}
 }

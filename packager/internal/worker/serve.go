@@ -75,7 +75,6 @@ func carryOut(req request, input []byte, parent *replier) {
 	cache.Age()
 	runtime.GOMAXPROCS(req.Limits.Cores)
 	limitAddressSpace(req.Limits.Memory)
-	collectBetweenTasks(req.Limits)
 	go watchMemory(ctx, req.Limits)
 
 	output := bytes.NewBuffer(make([]byte, 0, lastOutput.Load()*9/8))
