@@ -16,7 +16,8 @@ const memoryCheckInterval = 20 * time.Millisecond
 
 // watchMemory ends the process if it grows past its limit before ctx is done, and paces the collector.
 func watchMemory(ctx context.Context, l limits) {
-	debug.SetGCPercent(-1)
+	// The collector must have its turn before the limit, or garbage alone would end the worker.
+	debug.SetMemoryLimit(l.Memory / 5 * 4)
 	ticks := time.Tick(memoryCheckInterval)
 	pacedFor := int64(-1)
 	for {
@@ -27,7 +28,7 @@ func watchMemory(ctx context.Context, l limits) {
 		}
 		// Setting the pace stops every goroutine, so it is done only once after each collection.
 		if used.live != pacedFor {
-			debug.SetMemoryLimit(l.collectAt(used))
+			debug.SetGCPercent(l.garbagePercent(used))
 			pacedFor = used.live
 		}
 		select {
@@ -38,22 +39,19 @@ func watchMemory(ctx context.Context, l limits) {
 	}
 }
 
-// garbage returns how much of it may gather. A collection takes time for the objects with pointers and
-// next to none for text, so a heap of many such objects is collected less often.
-func (l limits) garbage(used usage) int64 {
-	garbage := max(l.Garbage, used.live/4, min(used.withPointers, used.live)*3/2)
+// garbagePercent returns how much garbage may gather, as a share of what is in use. Rendering makes much
+// and keeps little, so Go's default would collect a small heap all the time, and let one that is full
+// of text double.
+func (l limits) garbagePercent(used usage) int {
+	// A collection takes time for the objects with pointers and next to none for text, so a heap of many
+	// such objects is collected less often.
+	garbage := max(l.Garbage, used.live/4, min(used.withPointers, used.live))
 	if l.Alone {
-		return 2 * garbage
+		garbage *= 3
 	}
-	return garbage
-}
-
-// collectAt returns the size of the process at which to collect. Rendering makes much garbage and keeps
-// little, so Go's default would collect a small heap all the time, and let one that is full of text double.
-func (l limits) collectAt(used usage) int64 {
-	const runtimeOwn = 16 << 20
-	// The collector must have its turn before the limit, or garbage alone would end the worker.
-	return min(runtimeOwn+used.live+l.garbage(used), l.Memory/5*4)
+	// Go applies the percentage to at least this much.
+	const leastHeap = 4 << 20
+	return int(100 * garbage / max(used.live, leastHeap))
 }
 
 // usage is the memory of the process, in bytes.

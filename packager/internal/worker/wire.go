@@ -23,7 +23,7 @@ type limits struct {
 	// Memory is the bytes at which it ends, and Garbage the bytes of garbage at which it collects.
 	Memory, Garbage int64
 	Cores           int
-	// Alone is set while the pool has no other worker, whose share of the garbage is then free.
+	// Alone is set while the pool has no other worker, so that this one may keep more garbage.
 	Alone bool
 }
 
