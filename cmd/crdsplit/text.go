@@ -12,21 +12,29 @@ import (
 
 var (
 	// runnerLine starts a command to GitHub Actions, which ignores the space before it.
-	runnerLine = regexp.MustCompile(`(?m)^([\t\pZ]*):(:)`)
+	runnerLine = regexp.MustCompile(`^([\t\pZ]*):(:)`)
 	// runnerTag starts a command to GitHub Actions, Azure Pipelines or TeamCity, anywhere in a line.
 	runnerTag = regexp.MustCompile(`#(#(?:vso|teamcity)?\[)`)
 )
 
 // printable defuses whatever in text could steer a terminal or a CI system.
 func printable(text string) string {
-	text = strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
-			return unicode.ReplacementChar
+	lines := strings.SplitAfter(strings.Map(withoutControl, text), "\n")
+	for i, line := range lines {
+		if strings.Contains(line, "::") { // The pattern is slow to find, and the text can be megabytes of CRDs.
+			lines[i] = runnerLine.ReplaceAllString(line, `$1:\$2`)
 		}
-		return r
-	}, text)
-	text = runnerLine.ReplaceAllString(text, `$1:\$2`)
-	return runnerTag.ReplaceAllString(text, `#\$1`)
+	}
+	return runnerTag.ReplaceAllString(strings.Join(lines, ""), `#\$1`)
+}
+
+// withoutControl replaces a character that controls a terminal, ends a line unseen, or reorders text.
+func withoutControl(r rune) rune {
+	isPlain := ' ' <= r && r <= '~' || r == '\n' || r == '\t'
+	if !isPlain && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
+		return unicode.ReplacementChar
+	}
+	return r
 }
 
 // printableJSON does the same for JSON, in which only a tag can act. The escape keeps its meaning.

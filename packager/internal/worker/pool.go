@@ -19,7 +19,7 @@ const (
 	timePerMiB  = 20 * time.Second
 	longestTime = 10 * time.Minute
 	// sharedGarbage is how much garbage a pool's workers may hold between them.
-	sharedGarbage = 64 << 20
+	sharedGarbage = 48 << 20
 )
 
 // Options set the limits of a Pool. The zero value is ready to use.
