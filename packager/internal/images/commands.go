@@ -67,7 +67,8 @@ func rolesOf(words []string) []role {
 				roles[i] = written
 			}
 		case strings.HasPrefix(word, "-"):
-			if !strings.Contains(word, "=") && !switchFlag.MatchString(word) {
+			isBeforeFlag := i+1 < len(words) && strings.HasPrefix(words[i+1], "--")
+			if !strings.Contains(word, "=") && !switchFlag.MatchString(word) && !isBeforeFlag {
 				i++
 				isSure = false
 			}

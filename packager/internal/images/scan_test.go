@@ -61,6 +61,7 @@ func TestScanFindsImagesWhereverTheyStand(t *testing.T) {
 		{`args: ["kubectl run x --image=busybox:1.36"]`, "likely library/busybox:1.36"},
 		{`args: ["/bin/ctr -n k8s.io image pull alpine:edge"]`, "likely library/alpine:edge"},
 		{`args: ["id=$(docker run --rm -u a:b -e 'A=b c:d' node:lts x:y)"]`, "likely library/node:lts"},
+		{`args: ["docker run --sig-proxy --name x node:22"]`, "likely library/node:22"},
 		{`args: ["docker run \\\n -v $(pwd -P):/w \\\n node:22"]`, "likely library/node:22"},
 		{`args: ["kubectl -n x set image ds/a web=a:1 db=b:7"]`, "likely library/a:1, likely library/b:7"},
 		{`args: ["skopeo copy docker://a/b:c docker://ex.io/b:1.0"]`, "likely a/b:c"},
