@@ -74,24 +74,16 @@ func (a *audit) upstreamChart(upstream *chartfile.Chart, folder string) error {
 	if !a.keepsMetadata(*upstream.Helm.Metadata, *counterpart.Helm.Metadata) {
 		return mismatch(folder+"/Chart.yaml", errors.New("more has changed than the added dependencies"))
 	}
-	original := map[string][]byte{}
-	for _, f := range upstream.Files {
-		original[f.Name] = f.Data
-	}
-	for _, f := range counterpart.Files {
-		data, present := original[f.Name]
-		delete(original, f.Name)
-		if present && bytes.Equal(data, f.Data) {
-			continue
+	for _, change := range chartfile.Changes(upstream.Files, counterpart.Files) {
+		ref := discover.Ref{Chart: upstream, File: change.Name}
+		var err error
+		if !change.Removed {
+			err = a.writtenFile(ref, change.Data, !change.Added)
+		} else if !a.mayBeGone(ref) {
+			err = errors.New("it is missing, and has no CRD")
 		}
-		if err := a.writtenFile(discover.Ref{Chart: upstream, File: f.Name}, f.Data, present); err != nil {
-			return mismatch(folder+"/"+f.Name, err)
-		}
-	}
-	for _, f := range upstream.Files {
-		_, missing := original[f.Name]
-		if missing && !a.mayBeGone(discover.Ref{Chart: upstream, File: f.Name}) {
-			return mismatch(folder+"/"+f.Name, errors.New("it is missing, and has no CRD"))
+		if err != nil {
+			return mismatch(folder+"/"+change.Name, err)
 		}
 	}
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/Masterminds/sprig/v3"
 	"sigs.k8s.io/yaml"
 
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
@@ -34,12 +33,11 @@ func convert[T any](call conversion, bytes int, compute func() T) T {
 
 // rememberingFunctions give the same results as Helm's functions of these names.
 var rememberingFunctions = template.FuncMap{
-	"toYaml":        toYAML,
-	"fromYaml":      func(text string) map[string]any { return decode("fromYaml", unmarshalYAML, text) },
-	"fromJson":      func(text string) map[string]any { return decode("fromJson", json.Unmarshal, text) },
-	"replace":       replace,
-	"splitList":     splitList,
-	"semverCompare": semverCompare,
+	"toYaml":    toYAML,
+	"fromYaml":  func(text string) map[string]any { return decode("fromYaml", unmarshalYAML, text) },
+	"fromJson":  func(text string) map[string]any { return decode("fromJson", json.Unmarshal, text) },
+	"replace":   replace,
+	"splitList": splitList,
 	"regexMatch": func(pattern, text string) bool {
 		compiled, err := compilePattern(pattern)
 		return err == nil && compiled.MatchString(text)
@@ -86,19 +84,20 @@ func splitList(separator, text string) []string {
 	}))
 }
 
-var sprigSemverCompare = sprig.GenericFuncMap()["semverCompare"].(func(string, string) (bool, error))
-
-func semverCompare(constraint, version string) (bool, error) {
-	type verdict struct {
+// semverCompare is Sprig's function of that name, but parses each pair of arguments once.
+func semverCompare(plain func(string, string) (bool, error)) func(string, string) (bool, error) {
+	type outcome struct {
 		holds bool
 		err   error
 	}
-	call := conversion{function: "semverCompare", text: cache.KeyOfString(version), old: constraint}
-	known := convert(call, 0, func() verdict {
-		holds, err := sprigSemverCompare(constraint, version)
-		return verdict{holds, err}
-	})
-	return known.holds, known.err
+	return func(constraint, version string) (bool, error) {
+		call := conversion{function: "semverCompare", text: cache.KeyOfString(version), old: constraint}
+		known := convert(call, 0, func() outcome {
+			holds, err := plain(constraint, version)
+			return outcome{holds, err}
+		})
+		return known.holds, known.err
+	}
 }
 
 func regexFind(pattern, text string) (string, error) {

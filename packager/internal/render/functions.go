@@ -35,6 +35,7 @@ var statelessFunctions = sync.OnceValue(func() template.FuncMap {
 		"getHostByName": func(string) string { return "" },
 		"deepCopy":      deepCopy,
 		"print":         sprint,
+		"semverCompare": semverCompare(functions["semverCompare"].(func(string, string) (bool, error))),
 		"toString":      toString(functions["toString"].(func(any) string)),
 	})
 	maps.Copy(functions, orderedFunctions)

@@ -176,8 +176,8 @@ func standsFor(dependency *chart3.Dependency, c *chartfile.Chart) bool {
 	return convert(call, 0, func() bool { return chartutil.IsCompatibleRange(dependency.Version, version) })
 }
 
-// nameOf returns the name under which a dependency's chart and values go. Helm refuses two of one name.
-func nameOf(dependency *chart3.Dependency) string { return cmp.Or(dependency.Alias, dependency.Name) }
+// NameOf returns the name under which a dependency's chart and values go. Helm refuses two of one name.
+func NameOf(dependency *chart3.Dependency) string { return cmp.Or(dependency.Alias, dependency.Name) }
 
 func conditionsOf(dependency *chart3.Dependency) []string {
 	return strings.Split(strings.TrimSpace(dependency.Condition), ",")

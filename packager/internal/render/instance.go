@@ -32,7 +32,7 @@ type instance struct {
 func instanceOf(c *chartfile.Chart, v *verdict) *instance {
 	n := &instance{chart: c, name: v.name}
 	for _, declared := range c.Helm.Metadata.Dependencies {
-		at := slices.IndexFunc(v.dependencies, func(d *chart.Dependency) bool { return nameOf(d) == nameOf(declared) })
+		at := slices.IndexFunc(v.dependencies, func(d *chart.Dependency) bool { return NameOf(d) == NameOf(declared) })
 		if at < 0 {
 			continue
 		}

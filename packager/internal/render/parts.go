@@ -46,7 +46,7 @@ func (m *memory) partsOf(top *chartfile.Chart) []*part {
 	// A subchart's name and its aliases are keys of one place. The top chart's own keys have none.
 	places := placesOf([]*chartfile.Chart{top})
 	for _, dependency := range dependencies {
-		name := nameOf(dependency)
+		name := NameOf(dependency)
 		places[name] = cmp.Or(places[name], name) // Its chart may be missing.
 	}
 	keys := m.load(top).keys()
@@ -96,7 +96,7 @@ func readsSharedTable(condition string) bool {
 func keysSeenFor(top *chartfile.Chart, isPicked func(name string) bool) map[string]bool {
 	seen := map[string]bool{globalKey: true, tagsKey: true}
 	for _, dependency := range top.Helm.Metadata.Dependencies {
-		if !isPicked(nameOf(dependency)) {
+		if !isPicked(NameOf(dependency)) {
 			continue
 		}
 		for _, condition := range conditionsOf(dependency) {
@@ -128,7 +128,7 @@ func (m *memory) newPart(top *chartfile.Chart, settles, sees func(string) bool) 
 	subcharts := slices.DeleteFunc(slices.Clone(top.Subcharts), isUnseen)
 	dependencies := []*chart.Dependency{anyDependency}
 	for _, dependency := range top.Helm.Metadata.Dependencies {
-		if sees(nameOf(dependency)) {
+		if sees(NameOf(dependency)) {
 			dependencies = append(dependencies, dependency)
 		}
 	}

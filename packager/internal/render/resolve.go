@@ -76,7 +76,7 @@ func (e *Engine) mergeByParts(c *chartfile.Chart, given map[string]any) (*answer
 	}
 	rank := func(child *verdict) int {
 		return slices.IndexFunc(c.Helm.Metadata.Dependencies, func(d *chart.Dependency) bool {
-			return nameOf(d) == child.name && standsFor(d, c.Subcharts[child.position])
+			return NameOf(d) == child.name && standsFor(d, c.Subcharts[child.position])
 		})
 	}
 	// Helm puts the subcharts that are not declared first, and the others in the order of their dependencies.
@@ -94,7 +94,7 @@ func (a *answer) add(c *chartfile.Chart, p *part, from *answer) {
 		}
 	}
 	for _, dependency := range from.top.dependencies {
-		if p.settles(nameOf(dependency)) && dependency.Name != anyDependency.Name {
+		if p.settles(NameOf(dependency)) && dependency.Name != anyDependency.Name {
 			a.top.dependencies = append(a.top.dependencies, dependency)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
 // carriers are the generated charts that deliver crds/, by where they go.
@@ -45,7 +46,7 @@ func (a *additions) followWith(sub *discover.Instance) {
 		return
 	}
 	// Helm puts a subchart that is not declared before all that are.
-	hasItsName := func(d *dependency) bool { return declaredName(d) == sub.Name }
+	hasItsName := func(d *dependency) bool { return render.NameOf(d) == sub.Name }
 	if !slices.ContainsFunc(slices.Concat(sub.Parent.Chart.Helm.Metadata.Dependencies, a.last), hasItsName) {
 		a.last = append(a.last, &dependency{Name: sub.Name, Version: sub.Chart.Helm.Metadata.Version})
 	}

@@ -1,7 +1,6 @@
 package split
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -73,9 +72,6 @@ func insertAdded[T any](upstream []T, added *additions, convert func(*dependency
 	}
 	return all
 }
-
-// declaredName returns the name that a dependency has in the values.
-func declaredName(d *dependency) string { return cmp.Or(d.Alias, d.Name) }
 
 // pinned returns a dependency as a lock records it.
 func pinned(d *dependency) *dependency {

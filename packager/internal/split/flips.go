@@ -1,7 +1,6 @@
 package split
 
 import (
-	"context"
 	"reflect"
 	"slices"
 	"strings"
@@ -97,7 +96,7 @@ func (s *splitter) readsImports(r reading, gate *discover.Instance) bool {
 func importTargets(n *discover.Instance) [][]string {
 	var targets [][]string
 	for _, entry := range n.Parent.Chart.Helm.Metadata.Dependencies {
-		if declaredName(entry) != n.Name && entry.Name != n.Name {
+		if render.NameOf(entry) != n.Name && entry.Name != n.Name {
 			continue
 		}
 		for _, imported := range entry.ImportValues {
@@ -124,23 +123,21 @@ func overlap(a, b []string) bool {
 
 // measureFlip has Helm merge the values with a gate on and with it off. Set is the outcome for the
 // values of the set.
-func (s *splitter) measureFlip(
-	ctx context.Context, engine *render.Engine, gate *discover.Instance, set *render.Outputs,
-) (*flip, error) {
+func (s *splitter) measureFlip(engine *render.Engine, gate *discover.Instance, set *render.Outputs) (*flip, error) {
 	values, before := s.inv.CRDValues, set
 	if !set.Enabled[gate.Parent.ID] && gate.Parent.Parent != nil {
 		for _, above := range gate.Parent.Gates() {
 			values = valuetree.With(values, strings.Split(mainValue(above), "."), true)
 		}
 		var err error
-		if before, err = s.mergeValues(ctx, engine, values); err != nil {
+		if before, err = engine.Read(s.inv.Chart, values); err != nil {
 			return nil, err
 		}
 	}
 	measured := s.flips[gate]
 	measured.WasOn = before.Enabled[gate.ID]
 	path := strings.Split(measured.Value, ".")
-	after, err := s.mergeValues(ctx, engine, valuetree.With(values, path, !measured.WasOn))
+	after, err := engine.Read(s.inv.Chart, valuetree.With(values, path, !measured.WasOn))
 	if err != nil {
 		return nil, err
 	}

@@ -202,7 +202,7 @@ func declaredAt(n *discover.Instance) int {
 	}
 	parent := n.Parent.Chart
 	return slices.IndexFunc(parent.Helm.Metadata.Dependencies, func(d *dependency) bool {
-		return declaredName(d) == n.Name && render.Resolve(parent, d) == n.Chart
+		return render.NameOf(d) == n.Name && render.Resolve(parent, d) == n.Chart
 	})
 }
 

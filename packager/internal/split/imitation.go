@@ -67,7 +67,7 @@ func (s *splitter) imitationFiles(ctx context.Context) ([]chartfile.File, error)
 	var files []chartfile.File
 	var failure error
 	for _, helm := range []render.Helm{render.Helm3, render.Helm4} {
-		whole, err := s.imitation(ctx, s.engine.For(helm))
+		whole, err := s.imitation(s.engine.For(helm))
 		if err != nil {
 			// A chart that only one Helm can read needs no imitation for the other.
 			failure = err
@@ -90,8 +90,8 @@ func (s *splitter) imitationFiles(ctx context.Context) ([]chartfile.File, error)
 }
 
 // imitation describes upstream with the values of the set, as one Helm reads it.
-func (s *splitter) imitation(ctx context.Context, engine *render.Engine) (imitation, error) {
-	merged, err := s.mergeValues(ctx, engine, s.inv.CRDValues)
+func (s *splitter) imitation(engine *render.Engine) (imitation, error) {
+	merged, err := engine.Read(s.inv.Chart, s.inv.CRDValues)
 	if err != nil {
 		return imitation{}, err
 	}
@@ -106,7 +106,7 @@ func (s *splitter) imitation(ctx context.Context, engine *render.Engine) (imitat
 			}
 		}
 		if _, hasFlip := s.flips[n]; hasFlip {
-			if chart.Flip, err = s.measureFlip(ctx, engine, n, merged); err != nil {
+			if chart.Flip, err = s.measureFlip(engine, n, merged); err != nil {
 				return imitation{}, err
 			}
 		}
@@ -131,14 +131,6 @@ func (s *splitter) imitation(ctx context.Context, engine *render.Engine) (imitat
 	}
 	slices.SortFunc(whole.Templates, func(a, b imitatedTemplate) int { return render.RunOrder(a.Path, b.Path) })
 	return whole, nil
-}
-
-// mergeValues has Helm choose upstream's subcharts and merge their values, and runs no template.
-func (s *splitter) mergeValues(
-	ctx context.Context, engine *render.Engine, values map[string]any,
-) (*render.Outputs, error) {
-	noTemplate := func(*chartfile.Chart, string) bool { return false }
-	return engine.Render(ctx, s.inv.Chart, render.Request{Values: values, Release: render.Probe, Only: noTemplate})
 }
 
 func (s *splitter) isForeignAPI(api string) bool { return !s.isOwnAPI(api) }

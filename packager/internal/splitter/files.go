@@ -1,7 +1,6 @@
 package splitter
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -82,20 +81,9 @@ func firstStrangeFile(want, got *chartfile.Chart, ignored []string) string {
 	if render.JSON(want.Helm.Metadata) != render.JSON(got.Helm.Metadata) {
 		return "Chart.yaml"
 	}
-	wanted := map[string][]byte{}
-	for _, f := range want.Files {
-		wanted[f.Name] = f.Data
-	}
-	for _, f := range got.Files {
-		data, present := wanted[f.Name]
-		delete(wanted, f.Name)
-		if (!present || !bytes.Equal(data, f.Data)) && !slices.Contains(ignored, f.Name) {
-			return f.Name
-		}
-	}
-	for _, f := range want.Files {
-		if _, missing := wanted[f.Name]; missing && !slices.Contains(ignored, f.Name) {
-			return f.Name
+	for _, change := range chartfile.Changes(want.Files, got.Files) {
+		if !slices.Contains(ignored, change.Name) {
+			return change.Name
 		}
 	}
 
