@@ -21,6 +21,10 @@ const (
 	GroupsAnnotation  = "crdsplit/only-groups"
 )
 
+// RelocatedFolder holds the files of crds/ that templates read. Helm would install whatever stayed
+// in crds/, whatever the switches say. The name sorts where crds/ does, which keeps the order of a wider glob.
+const RelocatedFolder = "crds-upstream"
+
 // GroupKey returns the key of an API group under the groups value.
 func GroupKey(group string) string { return strings.ReplaceAll(group, ".", "-") }
 

@@ -91,9 +91,6 @@ func (f *finder) classify() {
 			delete(f.candidates, script.Ref)
 			staying = append(staying, script)
 		}
-		if script.Chart == inv.Chart && script.Has(analysis.UsesAllValues) {
-			inv.HidesValues = true
-		}
 	}
 	for _, script := range staying {
 		if slices.ContainsFunc(inv.Templates, func(t *Template) bool { return script.Affects(t.script) }) {
@@ -102,6 +99,7 @@ func (f *finder) classify() {
 	}
 	staying = markStaying(inv.Templates, staying)
 	inv.Helpers = f.program.Files
+	inv.Exposure = f.program.Exposure()
 	inv.findDataFiles(staying)
 }
 
@@ -173,7 +171,11 @@ func (inv *Inventory) findDataFiles(staying []*analysis.Script) {
 }
 
 func (inv *Inventory) addDataFiles(script *analysis.Script, stays bool) {
-	for _, ref := range script.Files {
+	files := script.Files
+	if stays && script.Has(analysis.ListsFiles) {
+		files = script.FilesInReach()
+	}
+	for _, ref := range files {
 		file := inv.dataFile(ref)
 		if file == nil {
 			continue

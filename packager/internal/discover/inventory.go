@@ -28,9 +28,8 @@ type Inventory struct {
 	DataFiles []DataFile
 	// FolderReaders are the template files whose code reads files of crds/.
 	FolderReaders map[Ref]bool
-	// HidesValues is set where the top chart prints or walks .Values as a whole, so that the
-	// companion's values must be hidden from it.
-	HidesValues bool
+	// Exposure says where templates could see what a split adds.
+	Exposure analysis.Exposure
 
 	// Default is the chart with its default values.
 	Default Rendering

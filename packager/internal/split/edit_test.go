@@ -10,6 +10,8 @@ import (
 	"text/template"
 
 	"github.com/Masterminds/sprig/v3"
+
+	"github.com/crdsplit/crdsplit/internal/format"
 )
 
 // FuzzHoistDefines holds a template to print the same once it is wrapped in a
@@ -91,7 +93,7 @@ func FuzzRelocateReads(f *testing.F) {
 		if err != nil || strings.Contains(want, "{crds}") || strings.Contains(want, "map[") {
 			return
 		}
-		if got, err := run(relocateReads(source), relocatedFolder); got != want || err != nil {
+		if got, err := run(relocateReads(source), format.RelocatedFolder); got != want || err != nil {
 			t.Errorf("%s\nprinted %q;\n%s\nprinted %q, %v", source, want, relocateReads(source), got, err)
 		}
 	})

@@ -21,7 +21,7 @@ type needs struct {
 	ParentTakesPart bool
 	// ParentReads is set if a template that makes CRDs also runs while the companion is off.
 	ParentReads bool
-	// HidesValues is set if a template of the parent prints all of .Values.
+	// HidesValues is set if a template could print values that Helm adds for the generated charts.
 	HidesValues bool
 	// HidesSubcharts and HidesDependencies are set if one may list .Subcharts or .Chart.Dependencies.
 	HidesSubcharts, HidesDependencies bool
@@ -58,7 +58,6 @@ func (s *splitter) findNeeds() needs {
 		Shared:           s.isShared(),
 		HasStatic:        len(s.folders) > 0,
 		HasTemplates:     len(s.inv.Templates) > 0,
-		HidesValues:      s.inv.HidesValues && !s.isShared(),
 		ParentReads:      anyTemplate(func(t *discover.Template) bool { return t.Stays != "" }),
 		NamesVary:        anyTemplate(func(t *discover.Template) bool { return t.DynamicNames }),
 		Random:           slices.ContainsFunc(s.imitatedTemplates(), usesRandom),
@@ -67,8 +66,12 @@ func (s *splitter) findNeeds() needs {
 		CarriesByDefault: len(s.companionRuns()) > 0,
 		TurnsOffAlone:    len(s.aloneCRDs()) > 0,
 	}
-	n.HidesSubcharts = !n.Shared && s.mayList(".Subcharts")
-	n.HidesDependencies = !n.Shared && s.mayList(".Dependencies")
+	if !n.Shared {
+		// To a template above it, the values of a subchart are a table like any other.
+		n.HidesValues = s.inv.Exposure.AllValues[s.inv.Chart] || len(s.hosts()) > 1
+		n.HidesSubcharts = s.inv.Exposure.Subcharts
+		n.HidesDependencies = s.inv.Exposure.Dependencies
+	}
 	n.HasFlips = len(s.flips) > 0
 
 	hasGates := slices.ContainsFunc(s.folders, func(f *folder) bool { return len(f.instance.Gates()) > 0 })

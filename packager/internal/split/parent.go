@@ -45,18 +45,15 @@ func (s *splitter) addTemplates(parent *draft, p page) error {
 	}
 	parent.files = append(parent.files, helpers...)
 
-	first, last := folder+"/first.yaml", "templates/0-crdsplit.yaml"
+	last := "templates/0-crdsplit.yaml"
 	for _, t := range s.inv.Chart.Helm.Templates {
-		for render.RunOrder(first, t.Name) >= 0 {
-			first = strings.Replace(first, "/", "/crdsplit/", 1)
-		}
 		if !render.IsPartial(t.Name) && render.RunOrder(last, t.Name) <= 0 {
 			last = strings.Replace(last, "/", "/+", 1)
 		}
 	}
 	sources := map[string]string{last: "parent/last.yaml"}
 	if p.hides() {
-		sources[first] = "parent/first.yaml"
+		sources[s.firstTemplate(folder)] = "parent/first.yaml"
 	}
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		data, err := s.fill(sources[name], p)

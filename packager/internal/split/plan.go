@@ -34,10 +34,8 @@ type plan struct {
 	// out once the cluster has them.
 	Guarded  []string `yaml:"guarded,omitempty"`
 	Skipping []string `yaml:"skipping,omitempty"`
-	// AddedValues matches the keys that the split adds to the parent's values.
-	AddedValues string `yaml:"addedValues,omitempty"`
-	// Repositories are those that upstream's dependencies had, by name, where the parent's have none.
-	Repositories map[string]string `yaml:"repositories,omitempty"`
+	// Hosts are the charts whose added subcharts are hidden from upstream's templates.
+	Hosts []planHost `yaml:"hosts,omitempty"`
 	// Commands are those of the guard's message, with placeholders for the release and the version.
 	Commands map[string]string `yaml:"commands,omitempty"`
 }
@@ -77,6 +75,15 @@ type planCarrier struct {
 	OnlyOnce bool `yaml:"onlyOnce,omitempty"`
 }
 
+type planHost struct {
+	// Path leads from the parent to the chart, through .Subcharts or through the values.
+	Path []string `yaml:"path,flow"`
+	// Added matches the names of the added subcharts, which are also keys in its values.
+	Added string `yaml:"added"`
+	// Declared has upstream's dependencies by name, each with its repository if the parent's has lost that.
+	Declared map[string]string `yaml:"declared,omitempty"`
+}
+
 // writePlan returns the plan as YAML, with only the parts that are read.
 func (s *splitter) writePlan() (string, error) {
 	needs := s.needs
@@ -99,10 +106,7 @@ func (s *splitter) writePlan() (string, error) {
 		p.Commands = s.guardCommands()
 	}
 	if needs.hides() {
-		p.AddedValues = s.addedValues(s.inv.Chart)
-	}
-	if needs.HidesDependencies {
-		p.Repositories = s.lostRepositories()
+		p.Hosts = s.plannedHosts()
 	}
 
 	var text bytes.Buffer

@@ -6,18 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 )
 
-// relocatedFolder holds the files of crds/ that templates read. Helm would
-// install whatever stayed in crds/, whatever the switches say. The name sorts
-// where crds/ does, which keeps the order of a wider glob.
-const relocatedFolder = "crds-upstream"
-
 // translate is the part of a pipeline that turns a path in crds/, however it was
-// computed, into one in relocatedFolder.
-const translate = `print "^" | replace "^crds/" "^` + relocatedFolder + `/" | trimPrefix "^"`
+// computed, into one in format.RelocatedFolder.
+const translate = `print "^" | replace "^crds/" "^` + format.RelocatedFolder + `/" | trimPrefix "^"`
 
 var (
 	filesMethod = regexp.MustCompile(`^\.(Get|GetBytes|Lines|Glob)\b[^.]`)
@@ -25,7 +21,8 @@ var (
 )
 
 // relocationComment leads a template that was edited. It prints nothing, and adds no line.
-const relocationComment = "{{/* Edited by crdsplit: what this reads from crds/ is now in " + relocatedFolder + "/. */}}"
+const relocationComment = "{{/* Edited by crdsplit: what this reads from crds/ is now in " +
+	format.RelocatedFolder + "/. */}}"
 
 // relocates tells whether templates read a chart's crds/.
 func (s *splitter) relocates(c *chartfile.Chart) bool {
@@ -43,7 +40,7 @@ func (s *splitter) templateText(ref discover.Ref) string {
 	return text
 }
 
-// relocateReads makes a template find the files of crds/ in relocatedFolder,
+// relocateReads makes a template find the files of crds/ in format.RelocatedFolder,
 // while it goes on seeing their old paths.
 func relocateReads(source string) string {
 	return editActions(source, func(a action, text string) string {
@@ -54,7 +51,7 @@ func relocateReads(source string) string {
 		}
 		// The key of a loop may be a path that Glob found.
 		restore := fmt.Sprintf(`{{ if hasPrefix "%[2]s/" (toString %[1]s) }}`+
-			`{{ %[1]s = trimPrefix "%[2]s" %[1]s | print "crds" }}`, match[1], relocatedFolder)
+			`{{ %[1]s = trimPrefix "%[2]s" %[1]s | print "crds" }}`, match[1], format.RelocatedFolder)
 		return text + restore + delimit(false, "end", a.trimsRight)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
@@ -126,7 +127,7 @@ func (s *splitter) rewriteFolderFile(ref discover.Ref, f chartfile.File) []chart
 		files = append(files, f)
 	}
 	if s.relocates(ref.Chart) {
-		f.Name = relocatedFolder + strings.TrimPrefix(f.Name, "crds")
+		f.Name = format.RelocatedFolder + strings.TrimPrefix(f.Name, "crds")
 		files = append(files, s.rewriteDataFile(ref, f)...)
 	}
 	return files
@@ -154,7 +155,7 @@ func (s *splitter) rewriteTemplate(ref discover.Ref, f chartfile.File) chartfile
 	if at >= 0 {
 		f.Data = s.stub(s.inv.Templates[at])
 	} else if s.inv.FolderReaders[ref] {
-		s.noteEdit(ref, "It reads the files of crds/ from "+relocatedFolder+"/, where Helm does not install them.")
+		s.noteEdit(ref, "It reads the files of crds/ from "+format.RelocatedFolder+"/, where Helm does not install them.")
 		f.Data = []byte(s.templateText(ref))
 	}
 	if render.IsPartial(f.Name) && bytes.Contains(f.Data, []byte("kind: "+manifest.CRDKind)) {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 )
@@ -137,7 +138,7 @@ func (s *splitter) fileCharts() []*nested {
 			isForHelm := strings.HasPrefix(f.Name, "charts/") || strings.HasPrefix(f.Name, "requirements.")
 			switch {
 			case inFolder && s.relocates(n.Chart):
-				chart.files = append(chart.files, chartfile.File{Name: relocatedFolder + "/" + rest, Data: f.Data})
+				chart.files = append(chart.files, chartfile.File{Name: format.RelocatedFolder + "/" + rest, Data: f.Data})
 			case !inFolder && !isForHelm && f.Name != ignoreFile:
 				chart.files = append(chart.files, chartfile.File{Name: f.Name, Data: f.Data})
 			}

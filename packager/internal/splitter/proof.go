@@ -1,6 +1,7 @@
 package splitter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,5 +114,5 @@ func (w *work) proveMainCases(ctx context.Context, p *proof, checks prove.Checks
 		}
 	}
 	p.helms = p.Helms()
-	return p.CheckDefaults()
+	return cmp.Or(p.CheckDefaults(), p.CheckExposure())
 }

@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"runtime"
 	"slices"
@@ -32,6 +33,11 @@ const (
 	UsesSubcharts
 	// UsesAllValues means that it prints or walks .Values as a whole.
 	UsesAllValues
+	// ListsFiles means that it walks .Files as a whole.
+	ListsFiles
+	// listsSubcharts and listsDependencies mean that it has .Subcharts or .Chart.Dependencies in hand.
+	listsSubcharts
+	listsDependencies
 	// usesTpl means that it runs text as a template.
 	usesTpl
 	// computesNames means that it includes a template whose name is not a constant.
@@ -47,7 +53,22 @@ type facts struct {
 	reads, writes [][]string
 	// apiChecks are the arguments of .Capabilities.APIVersions.Has.
 	apiChecks []string
+	// prints are the routes from its dot to what it prints, and handovers what it passes to helpers.
+	prints    [][]string
+	handovers []handover
 }
+
+// use says how much of a value an expression takes.
+type use int
+
+const (
+	// usePart takes a key of it, or its truth.
+	usePart use = iota
+	// useWhole may take all of it.
+	useWhole
+	// usePrint turns all of it into text.
+	usePrint
+)
 
 func (f *facts) has(trait Trait) bool { return f.traits&trait != 0 }
 
@@ -61,7 +82,7 @@ func factsOf(tree *parse.Tree) *facts {
 		return known.(*facts)
 	}
 	f := &facts{}
-	f.readList(tree.Root, newScope(term{isContext: true}))
+	f.readList(tree.Root, newScope(wholeContext))
 	slices.Sort(f.literals)
 	f.literals = slices.Compact(f.literals)
 	knownFacts.Store(key, f)
@@ -78,12 +99,16 @@ func (f *facts) readList(list *parse.ListNode, s scope) {
 		case *parse.TextNode:
 			f.readText(node.Text)
 		case *parse.ActionNode:
-			isPrinted := len(node.Pipe.Decl) == 0
-			f.read(node.Pipe, s, isPrinted)
+			if len(node.Pipe.Decl) == 0 {
+				f.read(node.Pipe, s, usePrint)
+			} else {
+				f.read(node.Pipe, s, usePart)
+			}
 			s = s.declare(node.Pipe)
 		case *parse.TemplateNode:
 			f.literals = append(f.literals, node.Name)
-			f.read(node.Pipe, s, false)
+			f.read(node.Pipe, s, usePart)
+			f.readHandover(node.Name, node.Pipe, s)
 		default:
 			if branch := render.Branch(node); branch != nil {
 				f.readBranch(branch, s)
@@ -104,24 +129,44 @@ func (f *facts) readText(text []byte) {
 }
 
 func (f *facts) readBranch(branch *parse.BranchNode, s scope) {
-	isRange := branch.NodeType == parse.NodeRange
-	variables := branch.Pipe.Decl
-	// A loop such as "range $path, $_ := .Files.Glob ..." takes the names alone.
-	dropsItems := len(variables) == 2 && variables[1].Ident[0] == "$_"
-	if isRange && !dropsItems && s.eval(branch.Pipe).fromFiles {
-		f.traits |= ReadsFiles
+	if branch.NodeType == parse.NodeRange {
+		f.readLoop(branch.Pipe, s)
+	} else {
+		f.read(branch.Pipe, s, usePart)
 	}
-	f.read(branch.Pipe, s, isRange)
 	f.readList(branch.List, s.enter(branch))
 	f.readList(branch.ElseList, s.declare(branch.Pipe))
+}
+
+func (f *facts) readLoop(pipe *parse.PipeNode, s scope) {
+	items := s.eval(pipe)
+	// A loop such as "range $path, $_ := .Files.Glob ..." takes the names alone.
+	dropsItems := len(pipe.Decl) == 2 && pipe.Decl[1].Ident[0] == "$_"
+	if items.fromFiles && !dropsItems {
+		f.traits |= ReadsFiles
+	}
+	if items.lastStep() == "Files" {
+		f.readFiles(items.route, allFiles)
+	}
+	f.read(pipe, s, useWhole)
+}
+
+// allFiles is the pattern that matches every file.
+const allFiles = "**"
+
+// readFiles notes that the tree takes the files of a pattern from the .Files at a route.
+func (f *facts) readFiles(route []string, pattern string) {
+	f.prints = addRoute(f.prints, slices.Concat(route, []string{pattern}))
+	if pattern == allFiles {
+		f.traits |= ListsFiles
+	}
 }
 
 // contentMethods are the methods of .Files that give the content of files.
 var contentMethods = []string{"Get", "GetBytes", "Lines", "AsConfig", "AsSecrets"}
 
-// read notes what an expression does. The flag whole says that all of its value is used, as when
-// it is printed, and not just a key of it or its truth.
-func (f *facts) read(node parse.Node, s scope, whole bool) {
+// read notes what an expression does.
+func (f *facts) read(node parse.Node, s scope, u use) {
 	switch node := node.(type) {
 	case *parse.StringNode:
 		f.literals = append(f.literals, node.Text)
@@ -133,58 +178,105 @@ func (f *facts) read(node parse.Node, s scope, whole bool) {
 		if node == nil {
 			return
 		}
-		f.readCall(lastCall(node), s, whole)
+		f.readCall(lastCall(node), s, u)
 	case *parse.ChainNode:
-		f.read(node.Node, s, false)
+		f.read(node.Node, s, usePart)
 	}
 	if slices.Contains(fieldNames(node), "Subcharts") {
 		f.traits |= UsesSubcharts
 	}
 	value := s.eval(node)
+	switch cmp.Or(lastName(node), value.lastStep()) {
+	case "Subcharts":
+		f.traits |= listsSubcharts
+	case "Dependencies":
+		f.traits |= listsDependencies
+	}
 	if value.fromFiles {
 		f.traits |= UsesFiles
 		if slices.Contains(contentMethods, lastName(node)) {
 			f.traits |= ReadsFiles
 		}
 	}
+	isPrinted := u == usePrint && value.hasRoute
+	if isPrinted && (!value.fromFiles || value.lastStep() == "Files") {
+		f.prints = addRoute(f.prints, value.route)
+	}
 	if len(value.path) > 0 {
 		f.reads = append(f.reads, value.path)
-	} else if value.inValues && whole {
+	} else if value.inValues && u != usePart {
 		f.traits |= UsesAllValues
 	}
 }
 
-func (f *facts) readCall(c call, s scope, whole bool) {
+// printers are the functions that turn all of an argument into text.
+var printers = strings.Fields(`print printf println toString toStrings quote squote cat toYaml mustToYaml toYamlPretty
+	toJson mustToJson toPrettyJson mustToPrettyJson toRawJson mustToRawJson toToml mustToToml`)
+
+func (f *facts) readCall(c call, s scope, u use) {
 	switch c.function {
 	case "":
-		if checks, ok := stringArgs(c.args[1:]); ok && lastName(c.args[0]) == "Has" {
-			f.apiChecks = append(f.apiChecks, checks...)
-		}
+		f.readMethod(c, s)
 	case "set", "unset":
 		f.readWrite(c, s)
-		whole = false
+		u = usePart
 	case "merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite":
 		f.readWrite(c, s)
-		whole = true
+		u = max(u, useWhole)
+	case "dict", "list", "tuple":
+		u = max(u, useWhole)
 	case "index", "get", "dig", "hasKey", "and", "or", "not":
-		whole = false
+		u = usePart
 	case "default", "required":
 		// These pass their argument on, so it is used as their result is.
 	case "include":
-		whole = true
-		if _, _, isConstant := c.included(); !isConstant {
+		u = useWhole
+		if name, dot, isConstant := c.included(); isConstant {
+			f.readHandover(name, dot, s)
+		} else {
 			f.traits |= computesNames
 		}
 	case "tpl":
 		f.traits |= usesTpl
+		u = min(u, useWhole)
+	case "fail":
+		// The render fails either way, so it does not count what the message prints.
+		printed := f.prints
+		defer func() { f.prints = printed }()
+		u = useWhole
 	default:
-		whole = true
+		u = useWhole
+		if slices.Contains(printers, c.function) {
+			u = usePrint
+		}
 		if render.IsRandom(c.function) {
 			f.traits |= UsesRandom
 		}
 	}
 	for _, arg := range c.args {
-		f.read(arg, s, whole)
+		f.read(arg, s, u)
+	}
+}
+
+// readMethod notes the constant arguments of a method of .Capabilities or .Files.
+func (f *facts) readMethod(c call, s scope) {
+	args, areConstant := stringArgs(c.args[1:])
+	if !areConstant {
+		return
+	}
+	method := lastName(c.args[0])
+	if method == "Has" {
+		f.apiChecks = append(f.apiChecks, args...)
+	}
+	route := s.eval(c.args[0]).route
+	if len(route) < 2 || route[len(route)-2] != "Files" {
+		return
+	}
+	if method == "AsConfig" || method == "AsSecrets" {
+		args = []string{allFiles}
+	}
+	for _, pattern := range args {
+		f.readFiles(route[:len(route)-1], pattern)
 	}
 }
 

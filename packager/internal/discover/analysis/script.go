@@ -149,12 +149,18 @@ func (s *Script) filesNamed(texts []string) []Ref {
 	for _, text := range slices.Compact(slices.Sorted(slices.Values(texts))) {
 		tests = append(tests, nameTests(text)...)
 	}
+	return slices.DeleteFunc(s.FilesInReach(), func(file Ref) bool {
+		return !slices.ContainsFunc(tests, func(matches func(string) bool) bool { return matches(file.File) })
+	})
+}
+
+// FilesInReach returns all that the script could find in .Files: its chart's, and those of the
+// subcharts if it looks into them.
+func (s *Script) FilesInReach() []Ref {
 	var refs []Ref
 	for charts := []*chartfile.Chart{s.Chart}; len(charts) > 0; charts = charts[1:] {
 		for _, file := range charts[0].Helm.Files {
-			if slices.ContainsFunc(tests, func(matches func(string) bool) bool { return matches(file.Name) }) {
-				refs = append(refs, Ref{charts[0], file.Name})
-			}
+			refs = append(refs, Ref{charts[0], file.Name})
 		}
 		if s.Has(UsesSubcharts) {
 			charts = append(charts, charts[0].Subcharts...)

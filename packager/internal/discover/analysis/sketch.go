@@ -46,7 +46,7 @@ type piece struct {
 }
 
 // Sketch draws the script's output.
-func (s *Script) Sketch() *Sketch { return s.sketchOf(s.body, term{isContext: true}) }
+func (s *Script) Sketch() *Sketch { return s.sketchOf(s.body, wholeContext) }
 
 func (s *Script) sketchOf(tree *parse.Tree, dot term) *Sketch {
 	k := &Sketch{script: s, expanded: map[Ref]bool{}}
@@ -201,7 +201,7 @@ func (k *Sketch) drawUnknown(node parse.Node, s scope, guard *Guard) {
 		return
 	}
 	var own facts
-	own.read(node, newScope(term{isContext: true}), false)
+	own.read(node, newScope(wholeContext), usePart)
 	files := k.script.filesNamed(own.literals)
 	if len(files) == 0 {
 		files = k.script.Files
@@ -225,7 +225,7 @@ func (k *Sketch) drawFile(file Ref, guard *Guard) {
 	k.expanded[file] = true
 	k.write([]byte("\n---\n"), guard)
 	if tree := k.script.asTemplate(file); tree != nil {
-		k.drawTree(tree, term{isContext: true}, guard)
+		k.drawTree(tree, wholeContext, guard)
 	} else {
 		k.write(file.Data(), guard)
 	}

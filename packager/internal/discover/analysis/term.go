@@ -15,6 +15,30 @@ type term struct {
 	path []string
 	// fromFiles is set for anything that is made from .Files.
 	fromFiles bool
+	// route leads from the template's dot to anything outside .Values, where hasRoute is set.
+	route    []string
+	hasRoute bool
+}
+
+// wholeContext is the dot that a template starts with.
+var wholeContext = term{isContext: true, hasRoute: true}
+
+// routed returns t with the route of another term, and then more steps.
+func (t term) routed(from term, steps ...string) term {
+	t.hasRoute = from.hasRoute && !t.inValues
+	t.route = nil
+	if t.hasRoute {
+		t.route = slices.Concat(from.route, steps)
+	}
+	return t
+}
+
+// lastStep returns the end of the route, or "".
+func (t term) lastStep() string {
+	if len(t.route) == 0 {
+		return ""
+	}
+	return t.route[len(t.route)-1]
 }
 
 // isSettable tells whether the term is a value that a setting can change.
@@ -28,6 +52,7 @@ var builtInObjects = []string{"Chart", "Release", "Capabilities", "Template", "S
 // field follows names. A helper may get the context under any name, so Values
 // and Files are recognised wherever they stand.
 func (t term) field(names ...string) term {
+	start := t
 	for _, name := range names {
 		switch {
 		case t.inValues || t.path != nil:
@@ -43,7 +68,7 @@ func (t term) field(names ...string) term {
 			t = term{}.field(name)
 		}
 	}
-	return t
+	return t.routed(start, names...)
 }
 
 // scope is the dot and the variables at one place in a template.
@@ -96,8 +121,13 @@ func (s scope) enter(branch *parse.BranchNode) scope {
 		inner.dot = s.eval(branch.Pipe)
 	}
 	if branch.NodeType == parse.NodeRange {
-		item := term{fromFiles: s.eval(branch.Pipe).fromFiles}
-		inner = s.bind(branch.Pipe.Decl, item, nil)
+		items := s.eval(branch.Pipe)
+		key := term{fromFiles: items.fromFiles}
+		item := key.routed(items, AnyItem)
+		// The item goes to the last variable, and the key to any before it.
+		variables := branch.Pipe.Decl
+		last := max(len(variables)-1, 0)
+		inner = s.bind(variables[:last], key, nil).bind(variables[last:], item, nil)
 		inner.dot = item
 	}
 	return inner
@@ -129,6 +159,9 @@ func (s scope) evalCall(c call) term {
 	first, last := c.args[0], c.args[len(c.args)-1]
 	switch c.function {
 	case "":
+		if len(c.args) > 1 {
+			return s.eval(first).routed(term{}) // It is the result of a method.
+		}
 		return s.eval(first)
 	case "default", "required", "toString":
 		return s.eval(last)
@@ -143,7 +176,27 @@ func (s scope) evalCall(c call) term {
 		}
 	}
 	isFromFiles := func(arg parse.Node) bool { return s.eval(arg).fromFiles }
-	return term{fromFiles: slices.ContainsFunc(c.args, isFromFiles)}
+	result := term{fromFiles: slices.ContainsFunc(c.args, isFromFiles)}
+	return s.routeThrough(c, result)
+}
+
+// routeThrough gives a route to the result of a function that picks from its argument, or copies it.
+func (s scope) routeThrough(c call, result term) term {
+	switch c.function {
+	case "index", "get":
+		if len(c.args) == 2 {
+			return result.routed(s.eval(c.args[0]), AnyItem)
+		}
+	case "deepCopy", "mustDeepCopy":
+		return result.routed(s.eval(c.args[0]))
+	case "merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite":
+		for _, arg := range c.args {
+			if value := s.eval(arg); value.hasRoute && len(value.route) == 0 {
+				return result.routed(value)
+			}
+		}
+	}
+	return result
 }
 
 // call is a function and its arguments. Without a function, args[0] is the

@@ -23,8 +23,8 @@ that chart in the companion stands in for .Files.
     {{- $text := "" }}
     {{- $subcharts := $scope.Subcharts }}
 [[- if .HidesSubcharts ]]
-    {{- with get $scope "crdsplit.state" }}
-      {{- $subcharts = (get .charts "").Subcharts }}
+    {{- with (get $scope "crdsplit.state" | default dict).subcharts }}
+      {{- $subcharts = . }}
     {{- end }}
 [[- end ]]
     {{- if not .files }}

@@ -2,15 +2,12 @@
 {{- template "crdsplit.enter" . }}
 {{- /* The state is copied, since it is about to hold the context that holds it. */}}
 {{- $state := omit (get . "crdsplit.state") }}
-[[- if .HidesValues ]]
-{{- range $key, $value := $state.hidden }}
-  {{- $_ := set $state.hiddenFrom $key $value }}
+[[- if or .HidesValues .HidesSubcharts ]]
+{{- range $state.hidden }}
+  {{- $_ := set .from .key .value }}
 {{- end }}
 [[- end ]]
 [[- if .ParentTakesPart ]]
-[[- if .HidesSubcharts ]]
-{{- $_ := set . "Subcharts" (get $state.charts "").Subcharts }}
-[[- end ]]
 {{- $_ := set $state "parent" . }}
 {{- $_ = set $state "companion" (get .Subcharts "[[ .Companion ]]") }}
 {{- $_ = set $state "prefix" (print (include "crdsplit.prefix" .) "[[ .Companion ]].") }}
