@@ -16,7 +16,7 @@ import (
 
 // flipChecks are the checks for a condition or a null in the default proof, and sweepChecks those of WideCases.
 const (
-	flipChecks  = DropIn | Off | Standalone
+	flipChecks  = DropIn | Off | Standalone | Briefly
 	sweepChecks = DropIn | Off | Standalone | Lifecycles
 )
 
@@ -44,7 +44,7 @@ func FlipCases(inv *discover.Inventory, base map[string]any) []Case {
 		cases = append(cases, caseOf(base, packed[slot], flipChecks))
 	}
 	if nulls := nullsInTables(inv); len(nulls) > 0 {
-		cases = append(cases, caseOf(render.Merge(inv.CRDValues, base), nulls, Standalone))
+		cases = append(cases, caseOf(render.Merge(inv.CRDValues, base), nulls, Standalone|Briefly))
 	}
 	return cases
 }

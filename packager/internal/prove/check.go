@@ -15,6 +15,17 @@ import (
 // Check proves one case under each Helm that renders upstream with its values. If neither does, the
 // error wraps ErrNeedsValues.
 func (p *Prover) Check(ctx context.Context, c Case) error {
+	if c.Checks&Briefly != 0 {
+		// A difference may come from a value that a bystander would have set, so only the whole can condemn.
+		if err := p.check(ctx, c); err == nil || isFatal(ctx, err) {
+			return err
+		}
+		c.Checks &^= Briefly
+	}
+	return p.check(ctx, c)
+}
+
+func (p *Prover) check(ctx context.Context, c Case) error {
 	installs, err := p.installs(ctx, c)
 	if err != nil {
 		return err
@@ -122,10 +133,20 @@ const maxSteps = 4
 // runAll runs steps side by side. The error is that of the first step in the list that fails, so it
 // is the same in every run.
 func runAll(ctx context.Context, steps []step) error {
+	atOnce := min(runtime.GOMAXPROCS(0), maxSteps)
+	if atOnce == 1 {
+		// A new goroutine would have to grow its stack again for the templates.
+		for _, run := range steps {
+			if err := run(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	errs := make([]error, len(steps))
 	var failed atomic.Bool
 	var group errgroup.Group
-	group.SetLimit(min(runtime.GOMAXPROCS(0), maxSteps))
+	group.SetLimit(atOnce)
 	for i, run := range steps {
 		if failed.Load() {
 			break

@@ -29,7 +29,10 @@ func (t *trial) checkMode(ctx context.Context, m mode) error {
 	if t.isCovered(parent, m, values) {
 		return nil
 	}
-	if !t.needsBystanders(parent, m, values) {
+	if t.only != nil && !t.readsLikeUpstream(parent, values) {
+		return errBystandersNeeded
+	}
+	if t.only == nil && !t.needsBystanders(parent, m, values) {
 		// A difference may come from a value that a bystander would have set, so only the whole can condemn.
 		mismatch, _, err := t.withoutBystanders().compareMode(ctx, parent, m, settings)
 		if mismatch == nil {

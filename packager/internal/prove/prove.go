@@ -112,6 +112,8 @@ const (
 	EveryReading
 	// IfCRDsChange checks only DropIn, under one Helm, where the CRDs are those of the default values.
 	IfCRDsChange
+	// Briefly leaves the bystanders out of upstream's render too, where the parent gives them the same input.
+	Briefly
 )
 
 // Promised is what promise 7 says of each main set of values, and Thorough is all that can be checked.

@@ -1,17 +1,20 @@
 package prove
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
 // A bystander is a template of upstream that neither makes a CRD nor prepares values for one. Two
 // modes show that the bystanders take no notice of the added values: the one that sets none, and the
 // switch. The other modes differ from those only in the added values, so they leave the bystanders
-// out. For a large chart, that is most of the work.
+// out. For a large chart, that is most of the work. A case that flips a condition leaves them out of
+// every render, as long as Helm gives them the same values and subcharts in the parent as upstream.
 
 // findBystanders returns them by their place both in upstream and in the parent.
 func (p *Prover) findBystanders() map[discover.Ref]bool {
@@ -31,8 +34,10 @@ func (p *Prover) findBystanders() map[discover.Ref]bool {
 
 // takesPart tells whether a template of upstream or of the parent is more than a bystander.
 func (p *Prover) takesPart(c *chartfile.Chart, name string) bool {
-	if bare, _ := p.bareParent(); c == bare {
-		c = p.parent
+	if p.HasParent() {
+		if bare, _ := p.bareParent(); c == bare {
+			c = p.parent
+		}
 	}
 	return !p.bystanders()[discover.Ref{Chart: c, File: name}]
 }
@@ -41,31 +46,68 @@ func (p *Prover) takesPart(c *chartfile.Chart, name string) bool {
 // else than with no switch set, apart from the added values.
 func (t *trial) needsBystanders(parent *chartfile.Chart, m mode, values map[string]any) bool {
 	isSwitch := m == mode{off: true} && !t.Release.Upgrade
-	isWholeSwitch := isSwitch && (t.Checks&WholeSwitch != 0 || t.enablesMoreCharts())
+	isWholeSwitch := isSwitch && (t.Checks&WholeSwitch != 0 || len(t.newCharts()) > 0)
 	if m == (mode{}) || isWholeSwitch || t.Checks&EveryReading != 0 || t.reader.IsNative() {
 		return true
 	}
 	own, ownErr := t.reader.Read(parent, values)
 	plain, plainErr := t.reader.Read(t.parent, t.Values)
-	if ownErr != nil || plainErr != nil {
-		return true
+	return ownErr != nil || plainErr != nil || !t.showAlike(own, plain)
+}
+
+// errBystandersNeeded ends a brief check, which is then made in full.
+var errBystandersNeeded = errors.New("the bystanders have to be rendered")
+
+// readsLikeUpstream tells whether the parent gives the bystanders the values and subcharts that upstream does.
+func (t *trial) readsLikeUpstream(parent *chartfile.Chart, values map[string]any) bool {
+	own, err := t.reader.Read(parent, values)
+	if err != nil {
+		return false
 	}
-	for key := range t.upstream.Values {
-		if !reflect.DeepEqual(own.Values[key], plain.Values[key]) {
-			return true
+	for key := range own.Values {
+		_, isUpstreams := t.upstream.Values[key]
+		if !isUpstreams && key != t.companion.Name() && !own.Enabled[key] {
+			return false
 		}
 	}
-	return slices.ContainsFunc(t.inv.Instances, func(n *discover.Instance) bool {
-		return own.Enabled[n.ID] != plain.Enabled[n.ID]
+	return t.showAlike(own, t.upstream.Outputs)
+}
+
+// showAlike tells whether two readings have the same for each of upstream's values and subcharts.
+func (t *trial) showAlike(a, b *render.Outputs) bool {
+	for key := range t.upstream.Values {
+		inA, hasA := a.Values[key]
+		inB, hasB := b.Values[key]
+		if hasA != hasB || !reflect.DeepEqual(inA, inB) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(t.inv.Instances, func(n *discover.Instance) bool {
+		return a.Enabled[n.ID] != b.Enabled[n.ID]
 	})
 }
 
-// enablesMoreCharts tells whether the case turns on a subchart that is off with the default values and
-// in the set. No main case has then shown what the switch does to the templates that come with it.
-func (t *trial) enablesMoreCharts() bool {
-	return slices.ContainsFunc(t.inv.Instances, func(n *discover.Instance) bool {
-		return t.upstream.Enabled[n.ID] && !t.inv.Default.Enabled[n.ID] && !t.inv.Set.Enabled[n.ID]
-	})
+// newCharts returns the subcharts that the case turns on, and that are off with the default values and
+// in the set. It has each as upstream's and as the parent's. No main case has rendered their templates.
+func (t *trial) newCharts() map[*chartfile.Chart]bool {
+	upstream, err := t.reader.Read(t.inv.Chart, t.Values)
+	if err != nil {
+		return nil // The render fails too.
+	}
+	charts := map[*chartfile.Chart]bool{}
+	for _, n := range t.inv.Instances {
+		if upstream.Enabled[n.ID] && !t.inv.Default.Enabled[n.ID] && !t.inv.Set.Enabled[n.ID] {
+			charts[n.Chart] = true
+			charts[t.counterparts[n.Chart]] = true
+		}
+	}
+	return charts
+}
+
+// pickBriefly picks the templates of a brief check: those that take part, and those of the new charts.
+func (t *trial) pickBriefly() func(c *chartfile.Chart, name string) bool {
+	isNew := t.newCharts()
+	return func(c *chartfile.Chart, name string) bool { return isNew[c] || t.takesPart(c, name) }
 }
 
 // withoutBystanders returns the trial as if upstream had none.

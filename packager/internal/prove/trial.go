@@ -27,7 +27,7 @@ type trial struct {
 	twin *trial
 	// sameAsUpgrade is set when this Helm also proves an upgrade, for which upstream renders the same.
 	sameAsUpgrade bool
-	// only picks the templates of the parent to render. By default all are rendered.
+	// only picks the templates to render. By default all are rendered.
 	only func(chart *chartfile.Chart, name string) bool
 	// noise is what differs between two renders of upstream. Only Helm 3's own engine has any.
 	noise noise
@@ -61,6 +61,9 @@ func (p *Prover) newTrial(ctx context.Context, reader *render.Engine, c Case) (*
 	c.Values = maps.Clone(c.Values)
 	delete(c.Values, p.companion.Name())
 	t := &trial{Prover: p, Case: c, reader: reader, given: render.JSON(c.Values)}
+	if c.Checks&Briefly != 0 {
+		t.only = t.pickBriefly()
+	}
 	upstream, err := t.renderUpstream(ctx, reader, c.Values, c.Release)
 	if isFatal(ctx, err) {
 		return nil, err
@@ -93,7 +96,8 @@ func (t *trial) asUpgrade(ctx context.Context) (*trial, error) {
 func (t *trial) renderUpstream(
 	ctx context.Context, engine *render.Engine, values map[string]any, release render.Installation,
 ) (rendering, error) {
-	return renderObjects(ctx, engine, t.inv.Chart, render.Request{Values: values, Release: release}, manifest.Whole)
+	request := render.Request{Values: values, Release: release, Only: t.only}
+	return renderObjects(ctx, engine, t.inv.Chart, request, manifest.Whole)
 }
 
 // steps returns the comparisons that the trial's checks ask for.
