@@ -60,15 +60,25 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 	return found.value, ok
 }
 
+// Take is Get, but also removes the entry, so that no other caller gets it.
+func (c *Cache[K, V]) Take(key K) (V, bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	found, ok := c.young[key]
+	if !ok {
+		found, ok = c.old[key]
+	}
+	c.drop(key)
+	return found.value, ok
+}
+
 // Put stores a value. The caller says how many bytes the key and the value keep alive.
 // An entry of more than half the cache's size is not stored.
 func (c *Cache[K, V]) Put(key K, value V, bytes int) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.catchUp()
-	c.youngBytes -= c.young[key].bytes
-	delete(c.young, key)
-	c.dropOld(key)
+	c.drop(key)
 	if bytes+entryBytes <= c.maxBytes/2 {
 		c.add(entry[K, V]{key, value, bytes + entryBytes})
 	}
@@ -96,6 +106,12 @@ func (c *Cache[K, V]) add(e entry[K, V]) {
 	}
 	c.young[e.key] = e
 	c.youngBytes += e.bytes
+}
+
+func (c *Cache[K, V]) drop(key K) {
+	c.youngBytes -= c.young[key].bytes
+	delete(c.young, key)
+	c.dropOld(key)
 }
 
 func (c *Cache[K, V]) dropOld(key K) {

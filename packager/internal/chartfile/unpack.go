@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -98,14 +99,39 @@ func walkArchive(archive []byte, left *budget, visit func(File) bool) error {
 		if err := left.spend(name, header.Size); err != nil {
 			return err
 		}
-		data := make([]byte, header.Size)
-		if _, err := io.ReadFull(entries, data); err != nil {
+		data, err := readFile(entries, header.Size)
+		if err != nil {
 			return damaged(fmt.Errorf("in %q: %w", name, err))
 		}
 		if !visit(File{Name: name, Data: data}) {
 			return nil
 		}
 	}
+}
+
+// knownFiles holds long files by their content. The versions of a chart then share those in memory too,
+// and the other caches know them by their place.
+var knownFiles = cache.New[cache.Key, []byte](24 << 20)
+
+var readBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func readFile(entry io.Reader, size int64) ([]byte, error) {
+	if size < cache.LongText {
+		data := make([]byte, size)
+		_, err := io.ReadFull(entry, data)
+		return data, err
+	}
+	buffer := readBuffers.Get().(*bytes.Buffer)
+	defer readBuffers.Put(buffer)
+	buffer.Reset()
+	buffer.Grow(int(size) + bytes.MinRead)
+	if _, err := buffer.ReadFrom(entry); err != nil {
+		return nil, err
+	}
+	data := buffer.Bytes()
+	return knownFiles.Remember(cache.KeyOfBytes(data), len(data), func() ([]byte, error) {
+		return slices.Clip(bytes.Clone(data)), nil
+	})
 }
 
 func damaged(err error) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/flate"
@@ -21,7 +22,7 @@ const Tolerance = 0.04
 // Estimate is Size within Tolerance, and about ten times as fast. It compresses the record lightly,
 // in batches whose sizes it remembers, so that the modes and versions of a chart share that work.
 func Estimate(c *chartfile.Chart, rendering discover.Rendering) int {
-	var e estimator
+	e := estimator{version: c.Helm.Metadata.Version, window: make([]byte, 0, 2*batchSize+lookBack)}
 	rest := newRecord(c, rendering)
 	e.size = filesSize(slices.Concat(rest.Chart.Templates, rest.Chart.Files))
 	rest.Chart.Templates = nil
@@ -82,6 +83,9 @@ func filesSize(files []*chart.File) float64 {
 // estimator adds up the compressed size of a text that it is given in parts.
 type estimator struct {
 	size float64
+	// version is the chart's. It stands in most objects and hardly changes their size, so it is
+	// replaced, and the next version then has the same batches.
+	version string
 	// window is the end of the previous batch, which is context bytes long, and then the current batch.
 	window  []byte
 	context int
@@ -90,7 +94,7 @@ type estimator struct {
 // add ends a batch only after all of its texts, so that a change in one file or object moves few batches.
 func (e *estimator) add(texts ...string) {
 	for _, text := range texts {
-		e.window = append(e.window, text...)
+		e.window = append(e.window, strings.ReplaceAll(text, e.version, "0.0.0")...)
 	}
 	if len(e.window)-e.context >= batchSize {
 		e.flush()

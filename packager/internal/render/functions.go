@@ -103,16 +103,18 @@ func (x *executor) lookup(_, kind, _, name string) map[string]any {
 	return x.current.lookup(kind, name)
 }
 
-// watchChanges has each function that changes a map in place start a new epoch.
+// watchChanges has each function that changes a map in place note that, and start a new epoch.
 func (x *executor) watchChanges(functions template.FuncMap) {
 	type table = map[string]any
 	functions["set"] = func(into table, key string, value any) table {
 		x.current.epoch++
+		x.current.changes.beforeSet(into, key)
 		into[key] = value
 		return into
 	}
 	functions["unset"] = func(from table, key string) table {
 		x.current.epoch++
+		x.current.changes.beforeSet(from, key)
 		delete(from, key)
 		return from
 	}

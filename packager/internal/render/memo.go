@@ -325,9 +325,9 @@ func (o Output) ValuesRead() [][]string {
 
 // noteMerge notes that the running program reads these maps whole, and may change any of them.
 func (r *run) noteMerge(into map[string]any, from []map[string]any) {
-	r.recording.trace(into, readsAll)
-	for _, table := range from {
+	for _, table := range append([]map[string]any{into}, from...) {
 		r.recording.trace(table, readsAll)
+		r.changes.beforeMerge(table)
 	}
 	r.epoch++
 }

@@ -123,6 +123,7 @@ type memory struct {
 	resolutions  *cache.Cache[resolutionKey, *resolution]
 	renders      *cache.Cache[renderKey, *Outputs]
 	memos        *cache.Cache[memoKey, []*memo]
+	spares       *cache.Cache[uintptr, spare]
 }
 
 // NewEngine returns an engine that reads charts as Helm 3 does, and whose templates see this cluster.
@@ -137,6 +138,7 @@ func NewEngine(cluster Cluster) (*Engine, error) {
 		resolutions:  cache.New[resolutionKey, *resolution](16 << 20),
 		renders:      cache.New[renderKey, *Outputs](32 << 20),
 		memos:        cache.New[memoKey, []*memo](32 << 20),
+		spares:       cache.New[uintptr, spare](8 << 20),
 	}}, nil
 }
 

@@ -39,6 +39,9 @@ type run struct {
 	// epoch goes up whenever a memo that held may have stopped holding, and heldAt says when each last held.
 	epoch  int
 	heldAt map[*memo]int
+	// borrowed are its copies of values, and changes is what it has done to those and to other maps.
+	borrowed []spare
+	changes  changeLog
 
 	// The remaining fields are about the template that is running.
 	folder    string
@@ -80,12 +83,13 @@ func newRun(ctx context.Context, e *Engine, resolved *resolution, request Reques
 	r.current = r
 	r.random.seed = request.Release.Seed
 	r.unwatch = context.AfterFunc(ctx, func() { r.stopped.Store(true) })
-	r.addScope(resolved.top, resolved.top.name, CopyValues(resolved.values), request.Release.fields())
+	r.addScope(resolved.top, resolved.top.name, r.borrow(resolved.values), request.Release.fields())
 	return r
 }
 
 func (r *run) close() {
 	r.unwatch()
+	r.giveBack()
 	r.current = nil
 	r.out.cut(mark{})
 	executors.Put(r.executor)

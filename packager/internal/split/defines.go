@@ -77,5 +77,7 @@ func wrap(name, body string) []byte {
 		// The brace must not join the delimiter.
 		closing = " {{- end -}}\n"
 	}
-	return []byte("{{- define " + strconv.Quote(name) + " }}" + body + closing)
+	opening := "{{- define " + strconv.Quote(name) + " }}"
+	file := make([]byte, 0, len(opening)+len(body)+len(closing))
+	return append(append(append(file, opening...), body...), closing...)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/crdsplit/crdsplit/internal/format"
+	"github.com/crdsplit/crdsplit/packager/internal/cache"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 )
@@ -69,10 +70,18 @@ func (s *splitter) staticCopies() (static []planStatic, copies []chartfile.File)
 // sourceName returns the name of the named template that holds a file's text.
 func (s *splitter) sourceName(ref discover.Ref) string { return s.defineName(s.location(ref)) }
 
+// wrappedFiles holds the results of wrapped, which most versions of a chart leave as they were.
+var wrappedFiles = cache.New[cache.Key, []byte](16 << 20)
+
 // wrapped returns a template file of upstream, less its defines, as one named template.
 func (s *splitter) wrapped(ref discover.Ref, name string) []byte {
-	body, _ := hoistDefines(s.templateText(ref))
-	return wrap(name, body)
+	text := s.templateText(ref)
+	key := cache.KeyOfString(text).Then(cache.KeyOf(name))
+	file, _ := wrappedFiles.Remember(key, len(text), func() ([]byte, error) {
+		body, _ := hoistDefines(text)
+		return wrap(name, body), nil
+	})
+	return file
 }
 
 // upstreamHelpers returns the copy of each of upstream's named templates that Helm would use,

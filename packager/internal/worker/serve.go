@@ -55,6 +55,9 @@ func Serve() {
 type replier struct {
 	mu   sync.Mutex
 	pipe io.Writer
+	// output is the task's. It can be many megabytes, so the next task, which starts once the
+	// parent has read it, uses it again.
+	output bytes.Buffer
 }
 
 func (r *replier) reply(message reply, output []byte) {
@@ -66,9 +69,6 @@ func (r *replier) reply(message reply, output []byte) {
 	}
 }
 
-// lastOutput is the size of the last task's output. The next is often as large, and growing to that is slow.
-var lastOutput atomic.Int64
-
 func carryOut(req request, input []byte, parent *replier) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -77,11 +77,11 @@ func carryOut(req request, input []byte, parent *replier) {
 	limitAddressSpace(req.Limits.Memory)
 	go watchMemory(ctx, req.Limits)
 
-	output := bytes.NewBuffer(make([]byte, 0, lastOutput.Load()*9/8))
+	output := &parent.output
+	output.Reset()
 	err := tasks[req.Task](ctx, input, output, func(done, total int) {
 		parent.reply(reply{Done: done, Total: total}, nil)
 	})
-	lastOutput.Store(int64(output.Len()))
 	if err != nil {
 		parent.reply(reply{Finished: true, Failure: newFailure(err)}, nil)
 		return
