@@ -170,6 +170,10 @@ func TestSkippedCRDsSurviveTheFirstUpgrade(t *testing.T) {
 		"templates/b.yaml": unless(`.Capabilities.APIVersions.Has (print "bs.example.com" "/v1")`, "bs"),
 		"templates/c.yaml": unless(".Release.IsUpgrade", "cs"),
 		"templates/d.yaml": unless(`include "exists" "ds.ds.example.com"`, "ds"),
+		"templates/e.yaml": unless(`include "isListed" "es.es.example.com"`, "es"),
+		"templates/_list.tpl": `{{ define "isListed" }}` +
+			`{{ range (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items }}` +
+			`{{ if and (eq .metadata.name $) .spec.versions }}yes{{ end }}{{ end }}{{ end }}`,
 		"templates/_helpers.tpl": `{{ define "exists" }}` +
 			`{{ if lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" . }}yes{{ end }}{{ end }}`,
 	}

@@ -90,8 +90,10 @@ func checkOtherCommands(sh *shell, upstream, parent, companion string) {
 	sh.run("helm", "lint", "--strict", companion)
 	sh.run("mkdir", parent+"-upstream")
 	sh.run("tar", "-xzf", upstream, "--strip-components=1", "-C", parent+"-upstream")
-	if sh.try("helm", "lint", "--strict", "--with-subcharts", parent+"-upstream").code == 0 {
-		sh.run("helm", "lint", "--strict", "--with-subcharts", parent)
+	// Helm gives each subchart the top chart's values here, as they are.
+	const value = "--set=ofTheParent=1"
+	if sh.try("helm", "lint", "--strict", "--with-subcharts", value, parent+"-upstream").code == 0 {
+		sh.run("helm", "lint", "--strict", "--with-subcharts", value, parent)
 	} else if sh.try("helm", "lint", upstream).code == 0 {
 		sh.run("helm", "lint", parent)
 	}

@@ -19,6 +19,8 @@ func TestPrintsBehindAValue(t *testing.T) {
 	helpers := `{{ define "dot" }}{{ toJson . }}{{ end }}` +
 		`{{ define "member" }}{{ toJson .root.Chart }}{{ end }}` +
 		`{{ define "chart" }}{{ .Chart }}{{ end }}` +
+		`{{ define "item" }}{{ $root := index . 1 }}{{ toJson $root.Chart }}{{ end }}` +
+		`{{ define "either" }}{{ if kindIs "string" . }}{{ . }}{{ else }}{{ .Chart.Name }}{{ end }}{{ end }}` +
 		`{{ define "down" }}{{ with .next }}{{ include "down" . }}{{ end }}{{ toJson .Files }}{{ end }}`
 	for action, refusal := range map[string]string{
 		`{{ toJson .Chart }}`:                                    dependencies + " app",
@@ -27,10 +29,14 @@ func TestPrintsBehindAValue(t *testing.T) {
 		`{{ range .Chart.Dependencies }}{{ toJson . }}{{ end }}`: dependencies + " app",
 		`{{ include "member" (dict "root" $) }}`:                 dependencies + " app",
 		`{{ template "dot" .Chart }}`:                            dependencies + " app",
-		`{{ tpl .Values.text . }}`:                               "",
 		`{{ . | toJson | sha256sum }}`:                           context + " app",
 		`{{ include "dot" (merge (dict) $) }}`:                   context + " app",
 		`{{ range .Subcharts }}{{ toJson . }}{{ end }}`:          context + " edited",
+		`{{ include "item" (list 1 $) }}`:                        dependencies + " app",
+		`{{ coalesce .Values.none .Chart | toJson }}`:            dependencies + " app",
+		`{{ include (print "dow" .Values.end) . }}`:              "the file .helmignore",
+		`{{ omit . "Files" | toJson }}`:                          context + " app",
+		`{{ range $name, $_ := .Files }}{{ $name }}{{ end }}`:    "the file .helmignore",
 		`{{ toJson .Files }}`:                                    "the file .helmignore",
 		`{{ include "down" . }}`:                                 "the file .helmignore",
 		`{{ toJson .Subcharts.edited.Files }}`:                   "the file charts/edited/crds/b.yaml",
@@ -38,20 +44,54 @@ func TestPrintsBehindAValue(t *testing.T) {
 		`{{ (.Files.Glob ".*").AsConfig }}`:                      "the file .helmignore",
 		`{{ .Files.AsSecrets }}`:                                 "the file .helmignore",
 
-		`{{ toJson .Chart.Annotations }} {{ toJson .Release }}`:              "",
-		`{{ range .Chart.Dependencies }}{{ .Repository }}{{ end }}`:          "",
-		`{{ range $name, $_ := .Subcharts }}{{ $name }}{{ end }}`:            "",
-		`{{ toJson .Subcharts.plain }} {{ toJson .Subcharts.edited.Chart }}`: "",
-		`{{ include "dot" .Values.text }} {{ include "dot" .Chart.Name }}`:   "",
-		`{{ include "chart" (dict "Chart" .Chart.Name) }}`:                   "",
-		`{{ .Files.Get "crds/a.yaml" }} {{ .Files.Get "other.txt" }}`:        "",
-		`{{ fail (printf "%v" .) }}`:                                         "",
+		`{{ toJson .Chart.Annotations }} {{ toJson .Release }}`:                           "",
+		`{{ range .Chart.Dependencies }}{{ .Repository }}{{ end }}`:                       "",
+		`{{ range $name, $_ := .Subcharts }}{{ $name }}{{ end }}`:                         "",
+		`{{ toJson .Subcharts.plain }} {{ toJson .Subcharts.edited.Chart }}`:              "",
+		`{{ include "dot" .Values.text }} {{ include "dot" .Chart.Name }}`:                "",
+		`{{ include "chart" (dict "Chart" .Chart.Name) }}`:                                "",
+		`{{ .Files.Get "crds/a.yaml" }} {{ .Files.Get "other.txt" }}`:                     "",
+		`{{ tpl .Values.text . }} {{ include "either" . }}`:                               "",
+		`{{ pick . "Release" | toJson }} {{ (toYaml . | fromYaml).Values }}`:              "",
+		`{{ include (print $.Template.BasePath "/_helpers.tpl") . }}`:                     "",
+		`{{ required (toJson .Chart) .Values.text }}`:                                     "",
+		`{{ range $n, $_ := .Files }}{{ if hasPrefix "o" $n }}{{ $n }}{{ end }}{{ end }}`: "",
+		`{{ fail (printf "%v" .) }}`:                                                      "",
 	} {
 		t.Run(action, func(t *testing.T) {
 			t.Parallel()
 			files := exposedChart(action)
 			files["templates/_helpers.tpl"] = helpers
 			checkRefusal(t, files, refusal)
+		})
+	}
+}
+
+// TestWhatAValueCanReach renders the branch with Helm, which the proof did not.
+func TestWhatAValueCanReach(t *testing.T) {
+	for _, action := range []string{
+		`{{ tpl .Values.given . }}`,
+		`{{ template "dot" .Values }}`,
+		`{{ or .Values.none .Values | toJson }}`,
+		`{{ .Values.AsMap | toJson }}`,
+		`{{ $v := dict }}{{ $v = .Values }}{{ toJson $v }}`,
+		`{{ set dict "v" .Values | toJson }}`,
+		`{{ .Files.Get .Values.path | sha256sum }}`,
+		`{{ (.Files.Glob (printf "%s/*" .Values.folder)).AsSecrets | sha256sum }}`,
+	} {
+		t.Run(action, func(t *testing.T) {
+			t.Parallel()
+			upstream := testchart.Files{
+				"Chart.yaml":             testchart.Metadata("app"),
+				"crds/a.yaml":            testchart.CRD("a.one.io"),
+				"templates/_helpers.tpl": `{{ define "dot" }}{{ toJson . }}{{ end }}`,
+				"templates/config.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shown}\n" +
+					"{{ if .Values.given }}data:\n  shown: |\n    " + action + "{{ end }}",
+			}.Pack(t)
+			j := judge{T: t, upstream: upstream, pair: mustSplit(t, upstream, packager.SplitOptions{})}
+			j.eachHelm(func(j judge) {
+				j.parent(`given=\{\{toJson .Values}}`, "path=crds/a.yaml", "folder=crds")
+			})
 		})
 	}
 }

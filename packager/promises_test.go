@@ -205,9 +205,11 @@ func (j judge) dropIn(want objects, sets []string) {
 	got, _ := j.split(j.pair.Parent.Data, "rel", sets...)
 	j.same("the objects", sets, want, got)
 
-	emptyKey := append(slices.Clone(sets), j.pair.Companion.Metadata.Name+"=null")
-	got, _ = j.split(j.pair.Parent.Data, "rel", emptyKey...)
-	j.same("the objects", emptyKey, want, got)
+	for _, below := range []string{"", ".groups"} {
+		emptyKey := append(slices.Clone(sets), j.pair.Companion.Metadata.Name+below+"=null")
+		got, _ = j.split(j.pair.Parent.Data, "rel", emptyKey...)
+		j.same("the objects", emptyKey, want, got)
+	}
 
 	files := testchart.Unpack(j, j.pair.Parent.Data)
 	files["values.yaml"] = testchart.Unpack(j, j.upstream)["values.yaml"]

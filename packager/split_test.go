@@ -282,7 +282,8 @@ func TestSkippingTemplatesAreAnnounced(t *testing.T) {
 		`not (.Capabilities.APIVersions.Has (print "one.io/v1/" "Thing"))`:                true,
 		`not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "a.one.io")`: true,
 		`.Release.IsInstall`: true,
-		`not (.Capabilities.APIVersions.Has "other.io/v1")`: false,
+		`not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items`: true,
+		`not (.Capabilities.APIVersions.Has "other.io/v1")`:                             false,
 	} {
 		files := testchart.Files{
 			"Chart.yaml":       testchart.Metadata("app"),

@@ -26,6 +26,8 @@ const (
 	RefusalMissing Refusal = "missing"
 	// RefusalUndeclared means that the parent lies in an umbrella chart which declares no dependencies.
 	RefusalUndeclared Refusal = "undeclared"
+	// RefusalUnknown means that the companion's values have a key that it does not know.
+	RefusalUnknown Refusal = "unknown"
 	// RefusalExclude means that exclude is set where Helm cannot leave out a single CRD.
 	RefusalExclude Refusal = "exclude"
 	// RefusalImports means that parent.values turns several subcharts whose imported values shape the CRDs.

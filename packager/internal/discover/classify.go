@@ -51,6 +51,7 @@ func newTemplate(script *analysis.Script) *Template {
 		UsesFiles:     script.Has(analysis.UsesFiles),
 		UsesRandom:    script.Has(analysis.UsesRandom),
 		UsesSubcharts: script.Has(analysis.UsesSubcharts),
+		SeesCluster:   script.Has(analysis.SeesCluster),
 		APIChecks:     script.APIChecks,
 		script:        script,
 	}
@@ -172,7 +173,7 @@ func (inv *Inventory) findDataFiles(staying []*analysis.Script) {
 
 func (inv *Inventory) addDataFiles(script *analysis.Script, stays bool) {
 	files := script.Files
-	if stays && script.Has(analysis.ListsFiles) {
+	if stays && script.Has(analysis.MayReadAnyFile) {
 		files = script.FilesInReach()
 	}
 	for _, ref := range files {

@@ -66,7 +66,7 @@ func Find(ctx context.Context, engine *render.Engine, chart *chartfile.Chart, op
 
 	inv.Known = f.known()
 	inv.Jobs = f.jobs()
-	inv.FixedWebhooks = fixedWebhooks(inv.Set.Objects)
+	inv.FixedWebhooks = fixedWebhooks(inv.Known)
 	inv.RemoteSchemas = remoteSchemas(inv.Instances)
 	if len(inv.Folders)+len(inv.Templates) == 0 {
 		inv.LooseFiles = looseFiles(inv.Instances)

@@ -149,11 +149,22 @@ func TestTheValuesThatTurnCRDsOn(t *testing.T) {
 func TestJobs(t *testing.T) {
 	inv := find(t, `
 -- values.yaml --
-{purge: false, sync: {enabled: true, args: [apply, -f, /crds]}}
+{purge: false, purgeCommand: [kubectl, delete, crds, --all], sync: {enabled: true, args: [apply, -f, /crds]}}
 -- crds/a.yaml --
 @crd as.example.com
 -- files/setup.sh --
 kubectl apply -f https://example.com/crds.yaml
+-- templates/7-off-from-values.yaml --
+{{- if .Values.purge }}
+@object Job wipe
+command: {{ toJson .Values.purgeCommand }}
+{{- end }}
+-- templates/6-script-on-one-line.yaml --
+@object ConfigMap short
+data: {"up.sh": "set -e\nkubectl apply -f /crds/"}
+---
+@object Job up
+command: [sh, /scripts/up.sh]
 -- templates/5-off.yaml --
 {{- if .Values.purge }}
 @object Job purge
@@ -185,6 +196,8 @@ command: [/scripts/bye.sh]
 args: [delete, job, upgrade-crds]
 `)
 	same(t, []discover.Job{
+		{File: "templates/7-off-from-values.yaml", Kind: "Job", Deletes: true, Off: []string{"purge=false"}},
+		{File: "templates/6-script-on-one-line.yaml", Kind: "Job", Applies: true, Default: true},
 		{File: "templates/5-off.yaml", Kind: "Job", Deletes: true, Off: []string{"purge=false"}},
 		{
 			File: "templates/4-from-values.yaml", Kind: "CronJob",
@@ -200,15 +213,21 @@ func TestFixedWebhooks(t *testing.T) {
 	crd := func(name, client string) string {
 		return "@crd " + name + "\n  conversion: {strategy: Webhook, webhook: {clientConfig: " + client + "}}\n---\n"
 	}
-	inv := find(t, "-- crds/a.yaml --\n"+
+	inv := find(t, "-- Chart.yaml --\n@chart app\ndependencies: [{name: sub, version: 1.0.0, condition: use}]\n"+
+		"-- values.yaml --\nuse: false\n"+
+		"-- charts/sub/Chart.yaml --\n@chart sub\n"+
+		"-- charts/sub/crds/a.yaml --\n"+
+		crd("offs.example.com", "{url: 'https://hook.off.svc'}")+
+		"-- crds/a.yaml --\n"+
 		crd("statics.example.com", "{service: {name: hook, namespace: system}}")+
 		crd("outsides.example.com", "{url: 'https://example.com/convert'}")+
 		"-- templates/b.yaml --\n"+
 		crd("followers.example.com", "{service: {name: hook, namespace: {{ .Release.Namespace }}}}")+
 		crd("halves.example.com", "{url: 'https://{{ .Release.Name }}.system.svc'}"))
 	same(t, []discover.FixedWebhook{
-		{CRD: "statics.example.com", Target: "system/hook"},
 		{CRD: "halves.example.com", Target: "https://release-name.system.svc"},
+		{CRD: "offs.example.com", Target: "https://hook.off.svc"},
+		{CRD: "statics.example.com", Target: "system/hook"},
 	}, inv.FixedWebhooks)
 }
 

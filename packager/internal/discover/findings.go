@@ -21,11 +21,12 @@ type FixedWebhook struct {
 	Target string
 }
 
-// fixedWebhooks looks at objects that were rendered for render.Probe.
-func fixedWebhooks(objects []render.Object) []FixedWebhook {
+// fixedWebhooks looks at the CRDs that are files, or were rendered for render.Probe.
+func fixedWebhooks(crds []Known) []FixedWebhook {
 	var fixed []FixedWebhook
-	for _, crd := range render.CRDs(objects) {
-		if !strings.Contains(crd.Text, "Webhook") {
+	for _, known := range crds {
+		crd := known.Object
+		if crd == nil || !strings.Contains(crd.Text, "Webhook") {
 			continue
 		}
 		spec, _ := manifest.ReadSpec(crd.Text) // A spec of the wrong shape has no webhook to report.

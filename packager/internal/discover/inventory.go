@@ -45,7 +45,7 @@ type Inventory struct {
 
 	// Jobs apply or delete CRDs by themselves.
 	Jobs []Job
-	// FixedWebhooks are the conversion webhooks of the set that do not follow the release.
+	// FixedWebhooks are the conversion webhooks that do not follow the release.
 	FixedWebhooks []FixedWebhook
 	// RemoteSchemas are the schemas of values that Helm cannot check without the network.
 	RemoteSchemas []RemoteSchema
@@ -78,6 +78,8 @@ type Template struct {
 	UsesFiles, UsesRandom, UsesSubcharts bool
 	// AsksIfPresent is set where a lookup decides whether it makes a CRD.
 	AsksIfPresent bool
+	// SeesCluster is set where it could tell in any way that an earlier install has run.
+	SeesCluster bool
 	// APIChecks are the API versions that it asks the cluster about.
 	APIChecks []string
 

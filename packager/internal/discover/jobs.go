@@ -78,7 +78,11 @@ func (f *finder) jobsOf(
 	running := f.runningJobs(instance, script, rendered)
 	var jobs []Job
 	for _, document := range documents {
-		job := f.readJob(instance, script, document.Kinds[0], strings.Join(document.Names, " "), document.Text)
+		text := document.Text
+		if len(rendered) == 0 {
+			text += defaultCommands(script)
+		}
+		job := f.readJob(instance, script, document.Kinds[0], strings.Join(document.Names, " "), text)
 		ways := instance.waysTo(script, document.Guard)
 		job.Off = switchesOff(ways)
 		job.Default = f.breaksByDefault(instance, script) && f.isMetByDefault(instance, ways)
@@ -95,6 +99,23 @@ func (f *finder) jobsOf(
 		}
 	}
 	return append(jobs, running...)
+}
+
+// commandValue matches the name of a value that holds a command, its arguments or a script.
+var commandValue = regexp.MustCompile(`(?i)(command|cmd|args|arguments|script)s?$`)
+
+// defaultCommands returns the commands in the default values that a script reads, as those of a container.
+func defaultCommands(script *analysis.Script) string {
+	var words []string
+	for path := range script.Reads() {
+		if commandValue.MatchString(path[len(path)-1]) {
+			words = append(words, valuetree.Strings(valuetree.At(script.Chart.Helm.Values, path))...)
+		}
+	}
+	if len(words) == 0 {
+		return ""
+	}
+	return "\ncommand:\n- |\n  " + strings.ReplaceAll(strings.Join(words, " "), "\n", "\n  ")
 }
 
 // absorb adds to a Job, as its sketch shows it, what its render shows.
@@ -148,7 +169,7 @@ func (f *finder) shellScript(from *analysis.Script, name string) string {
 		}
 	}
 	for _, script := range f.program.Scripts {
-		if script.Chart != from.Chart || !bytes.Contains(script.Source(), []byte(name+":")) {
+		if script.Chart != from.Chart || !bytes.Contains(script.Source(), []byte(name)) {
 			continue
 		}
 		for _, document := range script.Sketch().Documents() {

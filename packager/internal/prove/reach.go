@@ -10,20 +10,30 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
-// A bystander is a template of upstream that neither makes a CRD nor prepares values for one. Two
-// modes show that the bystanders take no notice of the added values: the one that sets none, and the
+// A bystander is a template that the parent has with upstream's bytes, and that neither makes a CRD
+// nor prepares values for one. For a large chart, the bystanders are most of the work.
+//
+// Two modes show that they take no notice of the added values: the one that sets none, and the
 // switch. The other modes differ from those only in the added values, so they leave the bystanders
-// out. For a large chart, that is most of the work. A case that flips a condition leaves them out of
-// every render, as long as Helm gives them the same values and subcharts in the parent as upstream.
+// out. A case that flips a condition leaves them out of every render, as long as Helm gives them
+// the same values and subcharts in the parent as upstream.
 
 // findBystanders returns them by their place both in upstream and in the parent.
 func (p *Prover) findBystanders() map[discover.Ref]bool {
 	bystanders := map[discover.Ref]bool{}
 	bearOnCRDs := slices.Concat(p.inv.Templates, p.inv.Preparers)
 	for upstream, counterpart := range p.counterparts {
+		isEdited := map[string]bool{}
+		for _, change := range chartfile.Changes(upstream.Files, counterpart.Files) {
+			isEdited[change.Name] = true
+		}
 		for _, file := range upstream.Helm.Templates {
+			if isEdited[file.Name] && render.IsPartial(file.Name) {
+				return nil // Any template may include a helper.
+			}
 			ref := discover.Ref{Chart: upstream, File: file.Name}
-			if !slices.ContainsFunc(bearOnCRDs, func(t *discover.Template) bool { return t.Ref == ref }) {
+			bears := slices.ContainsFunc(bearOnCRDs, func(t *discover.Template) bool { return t.Ref == ref })
+			if !isEdited[file.Name] && !bears {
 				bystanders[ref] = true
 				bystanders[discover.Ref{Chart: counterpart, File: file.Name}] = true
 			}

@@ -51,7 +51,7 @@ func (s *splitter) companionFiles(p page) (fileSet, error) {
 	if err != nil {
 		return nil, err
 	}
-	schema, err := s.companionSchema(p.needs)
+	schema, err := s.companionSchema()
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,8 @@ package split
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 
 	"github.com/crdsplit/crdsplit/internal/format"
 )
@@ -44,14 +46,28 @@ func tableOf(kind, description string) schema {
 	return table
 }
 
-// companionSchema rejects a mistyped switch, which would otherwise be ignored in silence.
-func (s *splitter) companionSchema(needs needs) ([]byte, error) {
+// companionSchema rejects a value of the wrong type, and a mistyped key below the top.
+func (s *splitter) companionSchema() ([]byte, error) {
+	top := optional("object", "")
+	top.Dialect = "http://json-schema.org/draft-07/schema#"
+	top.Properties = s.companionValues()
+	data, err := json.MarshalIndent(top, "", "  ")
+	return append(data, '\n'), err
+}
+
+// knownValues returns a pattern for the keys at the top of the companion's values. A template rejects
+// any other. The schema must not, since helm lint --with-subcharts gives it the parent's values.
+func (s *splitter) knownValues() string {
+	return wholeKey(slices.Sorted(maps.Keys(s.companionValues()))) + "|" + helmsKeys
+}
+
+func (s *splitter) companionValues() map[string]schema {
 	groups := closed("false leaves out one API group.", map[string]schema{format.CarrierAlone: {}})
 	groups.Patterns = map[string]schema{helmsKeys: {}}
 	for _, key := range s.groupKeys() {
 		groups.Properties[key] = optional("boolean", "")
 	}
-	if needs.NamesVary {
+	if s.needs.NamesVary {
 		groups.Others = optional("boolean", "")
 	}
 	texts := optional("object", "Added to each templated CRD.")
@@ -59,7 +75,14 @@ func (s *splitter) companionSchema(needs needs) ([]byte, error) {
 	exclude := optional("array", "The names of CRDs to leave out.")
 	exclude.Items = &schema{Type: []string{"string"}}
 
-	top := closed("", map[string]schema{
+	// An earlier version may have needed a CA, and its empty default comes back with --reuse-values.
+	caBundle := optional("string", "The webhook's CA certificate in base64, where upstream generates one.")
+	caBundle.Pattern = "^$"
+	if s.needs.Random {
+		caBundle.Pattern = "^[A-Za-z0-9+/=]*$"
+	}
+
+	return map[string]schema{
 		"enabled":     optional("boolean", "false leaves out every CRD."),
 		"installOnce": optional("boolean", "true delivers the CRDs from crds/, and false as templates."),
 		"groups":      groups,
@@ -74,20 +97,8 @@ func (s *splitter) companionSchema(needs needs) ([]byte, error) {
 			"namespace":   optional("string", ""),
 			"values":      optional("object", ""),
 		}),
+		"caBundle": caBundle,
 		"internal": {},
 		"tags":     {},
-	})
-	top.Dialect = "http://json-schema.org/draft-07/schema#"
-	top.Patterns = map[string]schema{helmsKeys: {}}
-
-	// An earlier version may have needed a CA, and its empty default comes back with --reuse-values.
-	caBundle := optional("string", "The webhook's CA certificate in base64, where upstream generates one.")
-	caBundle.Pattern = "^$"
-	if needs.Random {
-		caBundle.Pattern = "^[A-Za-z0-9+/=]*$"
 	}
-	top.Properties["caBundle"] = caBundle
-
-	data, err := json.MarshalIndent(top, "", "  ")
-	return append(data, '\n'), err
 }

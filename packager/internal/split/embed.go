@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"text/template"
@@ -39,8 +40,11 @@ type page struct {
 	// HelmsDiffer is set if the companion holds upstream's default values once for each Helm.
 	HelmsDiffer bool
 
+	Hosts     []pageHost
 	GroupKeys []string
 	CRDs      []pageCRD
+	// KnownValues matches the keys of the companion's values.
+	KnownValues string
 	// CRDValues are the values of the set as JSON, if it has any.
 	CRDValues              string
 	Commands               helmcmd.Commands
@@ -66,6 +70,8 @@ func (s *splitter) newPage() page {
 		Repository:    s.opts.Repository,
 		MigratingPage: manual + "migrating.md",
 		UpgradingPage: manual + "upgrading.md",
+		Hosts:         s.pageHosts(),
+		KnownValues:   s.knownValues(),
 		GroupKeys:     s.groupKeys(),
 		CRDs:          s.pageCRDs(),
 		Commands:      s.commands(helmcmd.ReleaseName(s.inv.Chart.Name()), s.version()),
@@ -154,6 +160,7 @@ var embeddedTemplates = sync.OnceValue(func() *template.Template {
 		"codes":   codeList,
 		"comment": yamlComment,
 		"indent":  indent,
+		"quote":   quoteEach,
 		"include": func(name string, p page) (string, error) {
 			var text strings.Builder
 			err := set.ExecuteTemplate(&text, name, p)
@@ -193,6 +200,15 @@ func codeList(items []string) string {
 		codes[i] = markdown.Code(item)
 	}
 	return strings.Join(codes, ", ")
+}
+
+// quoteEach writes texts as the arguments of a template function.
+func quoteEach(texts []string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = strconv.Quote(text)
+	}
+	return strings.Join(quoted, " ")
 }
 
 // yamlComment writes text as a comment in short lines.

@@ -12,29 +12,37 @@ func (s *splitter) hosts() []*discover.Instance {
 	return filter(s.inv.Instances, func(n *discover.Instance) bool { return s.carriers.added[n.Chart] != nil })
 }
 
-// plannedHosts tells the parent's first template what to hide.
-func (s *splitter) plannedHosts() []planHost {
-	var hosts []planHost
+// pageHost tells the parent's first template what to hide in one host.
+type pageHost struct {
+	// Path leads from the parent's values to the host's, and Route from its .Subcharts to the host's context.
+	Path, Route []string
+	// Added matches the names of the added subcharts, which are also keys in its values.
+	Added string
+	// Declared has the name of each of upstream's dependencies, and after each its repository if
+	// the entry no longer names that.
+	Declared []string
+}
+
+func (s *splitter) pageHosts() []pageHost {
+	var hosts []pageHost
 	for _, n := range s.hosts() {
-		host := planHost{Path: namesDownTo(n), Added: s.addedValues(n.Chart)}
-		if s.needs.HidesDependencies {
-			host.Declared = s.lostRepositories(n)
+		host := pageHost{Path: namesDownTo(n), Added: s.addedValues(n.Chart)}
+		for i, name := range host.Path {
+			if i > 0 {
+				host.Route = append(host.Route, "Subcharts")
+			}
+			host.Route = append(host.Route, name)
+		}
+		for _, entry := range n.Chart.Helm.Metadata.Dependencies {
+			lost := ""
+			if sub := render.Resolve(n.Chart, entry); sub != nil && s.rewrites(sub) {
+				lost = entry.Repository
+			}
+			host.Declared = append(host.Declared, render.NameOf(entry), lost)
 		}
 		hosts = append(hosts, host)
 	}
 	return hosts
-}
-
-// lostRepositories returns a host's dependencies, each with its repository if it no longer names that.
-func (s *splitter) lostRepositories(host *discover.Instance) map[string]string {
-	repositories := map[string]string{}
-	for _, entry := range host.Chart.Helm.Metadata.Dependencies {
-		repositories[render.NameOf(entry)] = ""
-		if sub := render.Resolve(host.Chart, entry); sub != nil && s.rewrites(sub) {
-			repositories[render.NameOf(entry)] = entry.Repository
-		}
-	}
-	return repositories
 }
 
 // firstTemplate returns a name in a folder of the parent that Helm runs before any template which

@@ -45,7 +45,7 @@ type needs struct {
 	Random bool
 	// NamesVary is set if values name some CRD.
 	NamesVary bool
-	// SkipsItself is set if upstream leaves a CRD out once the cluster has it.
+	// SkipsItself is set if upstream may leave a CRD out once the cluster has it.
 	SkipsItself bool
 	// Strip is set if the descriptions are removed from the schemas.
 	Strip bool
@@ -61,7 +61,7 @@ func (s *splitter) findNeeds() needs {
 		ParentReads:      anyTemplate(func(t *discover.Template) bool { return t.Stays != "" }),
 		NamesVary:        anyTemplate(func(t *discover.Template) bool { return t.DynamicNames }),
 		Random:           slices.ContainsFunc(s.imitatedTemplates(), usesRandom),
-		SkipsItself:      len(s.skipping) > 0,
+		SkipsItself:      anyTemplate(s.maySkip),
 		Strip:            s.opts.StripDescriptions,
 		CarriesByDefault: len(s.companionRuns()) > 0,
 		TurnsOffAlone:    len(s.aloneCRDs()) > 0,

@@ -39,11 +39,13 @@ func (s *splitter) editParent() (*draft, error) {
 // addTemplates adds the helpers, and the templates that run last and first of all.
 func (s *splitter) addTemplates(parent *draft, p page) error {
 	folder := freeName("templates/crdsplit", "", parent.files.hasFolder)
-	helpers, err := s.helpers(folder, p, parentHelpers(p.needs)...)
-	if err != nil {
-		return err
+	if p.ParentTakesPart {
+		helpers, err := s.helpers(folder, p, parentHelpers(p.needs)...)
+		if err != nil {
+			return err
+		}
+		parent.files = append(parent.files, helpers...)
 	}
-	parent.files = append(parent.files, helpers...)
 
 	last := "templates/0-crdsplit.yaml"
 	for _, t := range s.inv.Chart.Helm.Templates {

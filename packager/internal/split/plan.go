@@ -34,8 +34,6 @@ type plan struct {
 	// out once the cluster has them.
 	Guarded  []string `yaml:"guarded,omitempty"`
 	Skipping []string `yaml:"skipping,omitempty"`
-	// Hosts are the charts whose added subcharts are hidden from upstream's templates.
-	Hosts []planHost `yaml:"hosts,omitempty"`
 	// Commands are those of the guard's message, with placeholders for the release and the version.
 	Commands map[string]string `yaml:"commands,omitempty"`
 }
@@ -75,15 +73,6 @@ type planCarrier struct {
 	OnlyOnce bool `yaml:"onlyOnce,omitempty"`
 }
 
-type planHost struct {
-	// Path leads from the parent to the chart, through .Subcharts or through the values.
-	Path []string `yaml:"path,flow"`
-	// Added matches the names of the added subcharts, which are also keys in its values.
-	Added string `yaml:"added"`
-	// Declared has upstream's dependencies by name, each with its repository if the parent's has lost that.
-	Declared map[string]string `yaml:"declared,omitempty"`
-}
-
 // writePlan returns the plan as YAML, with only the parts that are read.
 func (s *splitter) writePlan() (string, error) {
 	needs := s.needs
@@ -104,9 +93,6 @@ func (s *splitter) writePlan() (string, error) {
 		p.Guarded = s.templatedNames()
 		p.Skipping = s.skippingNames()
 		p.Commands = s.guardCommands()
-	}
-	if needs.hides() {
-		p.Hosts = s.plannedHosts()
 	}
 
 	var text bytes.Buffer

@@ -35,7 +35,7 @@ func (s *splitter) findSkipping(ctx context.Context) error {
 	}
 	release := render.Probe
 	release.Upgrade = true
-	upgraded, err := s.renderCRDs(ctx, engine, render.Request{Release: release, Lookup: findEveryCRD})
+	upgraded, err := s.renderCRDs(ctx, engine, render.Request{Release: release, Lookup: clusterWith(crds)})
 	if err != nil {
 		return err
 	}
@@ -73,11 +73,27 @@ func engineWith(crds []render.Object) (*render.Engine, error) {
 	return render.NewEngine(cluster)
 }
 
-func findEveryCRD(kind, name string) map[string]any {
-	if kind != manifest.CRDKind || name == "" {
-		return map[string]any{}
+// clusterWith returns the lookup of a cluster that has these CRDs, and any other that is asked for by name.
+func clusterWith(crds []render.Object) func(kind, name string) map[string]any {
+	return func(kind, name string) map[string]any {
+		if kind != manifest.CRDKind {
+			return map[string]any{}
+		}
+		var items []any
+		for _, crd := range crds {
+			if name == "" || name == crd.Name() {
+				live, _ := crd.Decode() // It was parsed before.
+				items = append(items, live)
+			}
+		}
+		switch {
+		case name == "":
+			return map[string]any{"items": items}
+		case len(items) > 0:
+			return items[0].(map[string]any)
+		}
+		return map[string]any{"metadata": map[string]any{"name": name}}
 	}
-	return map[string]any{"metadata": map[string]any{"name": name}}
 }
 
 var crdLookup = regexp.MustCompile(`\blookup\s+"apiextensions\.k8s\.io/\w+"\s+"CustomResourceDefinition"`)
@@ -89,11 +105,16 @@ func findNoCRDs(source string) string {
 	})
 }
 
-// skippingNames returns the names of the CRDs that the skipping templates can make.
+// maySkip tells whether a template could leave a CRD out of an upgrade. It errs on the side of yes,
+// since no render can try every cluster, and the parent then only keeps a CRD that it already has.
+func (s *splitter) maySkip(t *discover.Template) bool { return s.skipping[t.Ref] || t.SeesCluster }
+
+// skippingNames returns the names of the CRDs that an upgrade could leave out.
 func (s *splitter) skippingNames() []string {
 	var names []string
 	for _, known := range s.inv.Known {
-		if s.skipping[discover.Ref{Chart: known.Instance.Chart, File: known.File}] {
+		from := discover.Ref{Chart: known.Instance.Chart, File: known.File}
+		if slices.ContainsFunc(s.inv.Templates, func(t *discover.Template) bool { return t.Ref == from && s.maySkip(t) }) {
 			names = append(names, known.Name)
 		}
 	}

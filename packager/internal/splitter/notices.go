@@ -136,7 +136,8 @@ func (w *work) noteSet(all *notices, conflicts [][2]render.Object) {
 	}
 	for _, copies := range conflicts {
 		all.add(NoticeConflict, "%s differs between %s and %s. The parent delivers both, as upstream does; "+
-			"%s on its own and installOnce=false refuse to choose. Split it with CRD values that turn one off.",
+			"%s on its own and installOnce=false refuse to choose, and helm show crds may print either first. "+
+			"Split it with CRD values that turn one off.",
 			copies[0].Name(), copies[0].From.Path, copies[1].From.Path, name)
 	}
 }

@@ -51,7 +51,7 @@ func BooleansBelow(value any, path []string, visit func(path []string, value boo
 	}
 }
 
-// Strings returns the strings at any depth of a value, in no fixed order.
+// Strings returns the strings at any depth of a value, those of a table by key.
 func Strings(value any) []string {
 	return appendStrings(nil, value)
 }
@@ -65,8 +65,8 @@ func appendStrings(texts []string, value any) []string {
 			texts = appendStrings(texts, item)
 		}
 	case map[string]any:
-		for _, item := range value {
-			texts = appendStrings(texts, item)
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			texts = appendStrings(texts, value[key])
 		}
 	}
 	return texts

@@ -2,9 +2,9 @@ package analysis
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"text/template/parse"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
@@ -14,7 +14,7 @@ import (
 // Exposure says how much of their contexts the templates may take as a whole. A split adds to
 // those contexts, and no render shows that where the template waits for a value which was not tried.
 type Exposure struct {
-	// AllValues has the charts whose templates may print or walk .Values as a whole.
+	// AllValues has the charts whose templates may get at .Values as a whole. With tpl, any value can.
 	AllValues map[*chartfile.Chart]bool
 	// Subcharts and Dependencies are set if any template may list .Subcharts or .Chart.Dependencies.
 	Subcharts, Dependencies bool
@@ -40,17 +40,21 @@ func (p *Program) Exposure() Exposure {
 		program:  p,
 		routes:   map[*facts][][]string{},
 	}
-	usesTplOnValues := map[*chartfile.Chart]bool{}
-	mayIncludeAny := map[*chartfile.Chart]bool{}
+	s.traitsOfDefines = sync.OnceValue(func() (traits Trait) {
+		for _, tree := range p.defines {
+			traits |= factsOf(tree).traits
+		}
+		return traits
+	})
+	hasValues := map[*chartfile.Chart]bool{}
 	for _, script := range p.Scripts {
 		s.note(script.Ref, script.traits, s.printedBy(script.body))
 		if script.Has(usesTpl) {
-			s.addTexts(script, usesTplOnValues[script.Chart])
-			usesTplOnValues[script.Chart] = true
+			s.addTexts(script, hasValues[script.Chart])
+			hasValues[script.Chart] = true
 		}
-		if script.Has(computesNames) && !mayIncludeAny[script.Chart] {
-			mayIncludeAny[script.Chart] = true
-			s.addEveryDefine(script)
+		if script.Has(computesNames) {
+			s.addComputed(script)
 		}
 	}
 	return s.Exposure
@@ -62,10 +66,12 @@ type survey struct {
 	program *Program
 	// routes has the result of printedBy for each tree.
 	routes map[*facts][][]string
+	// traitsOfDefines returns what any named template may do.
+	traitsOfDefines func() Trait
 }
 
 func (s *survey) note(ref Ref, traits Trait, routes [][]string) {
-	if traits&UsesAllValues != 0 {
+	if traits&(holdsValues|usesTpl) != 0 {
 		s.AllValues[ref.Chart] = true
 	}
 	s.Subcharts = s.Subcharts || traits&listsSubcharts != 0
@@ -113,11 +119,17 @@ func (s *survey) addText(ref Ref, text []byte) {
 	s.noteUnsure(ref, asScript.traits, parsed.Body)
 }
 
-// addEveryDefine is for a script that computes the name of what it includes.
-func (s *survey) addEveryDefine(script *Script) {
-	for _, name := range slices.Sorted(maps.Keys(s.program.defines)) {
-		tree := s.program.defines[name]
-		s.noteUnsure(script.Ref, factsOf(tree).traits, tree)
+// addComputed is for a script that computes the name of what it includes. To hide more does no harm,
+// so every named template counts for that. Only one whose name fits counts for what is printed.
+func (s *survey) addComputed(script *Script) {
+	s.note(script.Ref, s.traitsOfDefines(), nil)
+	for _, f := range script.used {
+		if !f.has(computesNames) {
+			continue
+		}
+		for _, name := range s.program.definesLike(f.literals) {
+			s.noteUnsure(script.Ref, 0, s.program.defines[name])
+		}
 	}
 }
 
@@ -141,57 +153,4 @@ func (s *survey) printedBy(tree *parse.Tree) [][]string {
 	}
 	s.routes[f] = routes
 	return routes
-}
-
-// These bound the work on helpers that hand their dot down, level by level.
-const (
-	maxRoutes      = 256
-	maxRouteLength = 12
-)
-
-// addRoute adds a route to a list, unless that has it or it leads to something that no split changes.
-func addRoute(routes [][]string, route []string) [][]string {
-	for i, step := range route {
-		isOtherField := i > 0 && route[i-1] == "Chart" && step != "Dependencies"
-		if isOtherField || step == "Release" || step == "Capabilities" || step == "Template" {
-			return routes
-		}
-	}
-	isKnown := slices.ContainsFunc(routes, func(known []string) bool { return slices.Equal(known, route) })
-	if isKnown || len(routes) >= maxRoutes || len(route) > maxRouteLength {
-		return routes
-	}
-	return append(routes, route)
-}
-
-// handover is a part of its dot that a tree passes to a named template.
-type handover struct {
-	helper string
-	// route leads to the part from the caller's dot, and as from the helper's.
-	route, as []string
-}
-
-// readHandover notes what a helper gets as its dot: a part of the caller's, or a dict of such parts.
-func (f *facts) readHandover(helper string, dot parse.Node, s scope) {
-	if value := s.eval(dot); value.hasRoute {
-		f.handovers = append(f.handovers, handover{helper: helper, route: value.route})
-		return
-	}
-	switch node := dot.(type) {
-	case *parse.VariableNode:
-		if bound := s.lookup(node.Ident[0]); len(node.Ident) == 1 && bound.definition != nil {
-			f.readHandover(helper, bound.definition, bound.outer)
-		}
-	case *parse.PipeNode:
-		if node == nil {
-			return
-		}
-		c := lastCall(node)
-		for i := 0; c.function == "dict" && i+1 < len(c.args); i += 2 {
-			key, isConstant := stringArgs(c.args[i : i+1])
-			if value := s.eval(c.args[i+1]); isConstant && value.hasRoute {
-				f.handovers = append(f.handovers, handover{helper, value.route, key})
-			}
-		}
-	}
 }

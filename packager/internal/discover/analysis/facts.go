@@ -33,8 +33,13 @@ const (
 	UsesSubcharts
 	// UsesAllValues means that it prints or walks .Values as a whole.
 	UsesAllValues
-	// ListsFiles means that it walks .Files as a whole.
-	ListsFiles
+	// SeesCluster means that it calls lookup, asks for an API version that is not a constant, or
+	// tells an upgrade from an install.
+	SeesCluster
+	// MayReadAnyFile means that it walks .Files as a whole, or that a value can name any of them.
+	MayReadAnyFile
+	// holdsValues means that it has all of .Values in hand, for more than to take one key of it.
+	holdsValues
 	// listsSubcharts and listsDependencies mean that it has .Subcharts or .Chart.Dependencies in hand.
 	listsSubcharts
 	listsDependencies
@@ -129,13 +134,18 @@ func (f *facts) readText(text []byte) {
 }
 
 func (f *facts) readBranch(branch *parse.BranchNode, s scope) {
+	printed := f.prints
 	if branch.NodeType == parse.NodeRange {
 		f.readLoop(branch.Pipe, s)
 	} else {
 		f.read(branch.Pipe, s, usePart)
 	}
-	f.readList(branch.List, s.enter(branch))
-	f.readList(branch.ElseList, s.declare(branch.Pipe))
+	if filtersByKey(branch) {
+		f.prints = printed // Its condition, and not the pattern, says which files it takes.
+	}
+	ifTrue, ifFalse := testedForType(branch, s)
+	f.readListBut(ifTrue, branch.List, s.enter(branch))
+	f.readListBut(ifFalse, branch.ElseList, s.declare(branch.Pipe))
 }
 
 func (f *facts) readLoop(pipe *parse.PipeNode, s scope) {
@@ -149,17 +159,6 @@ func (f *facts) readLoop(pipe *parse.PipeNode, s scope) {
 		f.readFiles(items.route, allFiles)
 	}
 	f.read(pipe, s, useWhole)
-}
-
-// allFiles is the pattern that matches every file.
-const allFiles = "**"
-
-// readFiles notes that the tree takes the files of a pattern from the .Files at a route.
-func (f *facts) readFiles(route []string, pattern string) {
-	f.prints = addRoute(f.prints, slices.Concat(route, []string{pattern}))
-	if pattern == allFiles {
-		f.traits |= ListsFiles
-	}
 }
 
 // contentMethods are the methods of .Files that give the content of files.
@@ -186,12 +185,7 @@ func (f *facts) read(node parse.Node, s scope, u use) {
 		f.traits |= UsesSubcharts
 	}
 	value := s.eval(node)
-	switch cmp.Or(lastName(node), value.lastStep()) {
-	case "Subcharts":
-		f.traits |= listsSubcharts
-	case "Dependencies":
-		f.traits |= listsDependencies
-	}
+	f.readField(cmp.Or(lastName(node), value.lastStep()), value)
 	if value.fromFiles {
 		f.traits |= UsesFiles
 		if slices.Contains(contentMethods, lastName(node)) {
@@ -209,11 +203,33 @@ func (f *facts) read(node parse.Node, s scope, u use) {
 	}
 }
 
+// valuesMethods are the methods of .Values that can give all of them.
+var valuesMethods = []string{"AsMap", "YAML", "Table", "PathValue", "Encode"}
+
+// readField notes a value that is of interest for its name alone.
+func (f *facts) readField(name string, value term) {
+	if value.inValues {
+		if len(value.path) == 0 || slices.Contains(valuesMethods, value.path[0]) {
+			f.traits |= holdsValues
+		}
+		return
+	}
+	switch name {
+	case "Subcharts":
+		f.traits |= listsSubcharts
+	case "Dependencies":
+		f.traits |= listsDependencies
+	case "APIVersions", "IsInstall", "IsUpgrade", "Revision":
+		f.traits |= SeesCluster
+	}
+}
+
 // printers are the functions that turn all of an argument into text.
 var printers = strings.Fields(`print printf println toString toStrings quote squote cat toYaml mustToYaml toYamlPretty
 	toJson mustToJson toPrettyJson mustToPrettyJson toRawJson mustToRawJson toToml mustToToml`)
 
 func (f *facts) readCall(c call, s scope, u use) {
+	args := c.args
 	switch c.function {
 	case "":
 		f.readMethod(c, s)
@@ -223,12 +239,25 @@ func (f *facts) readCall(c call, s scope, u use) {
 	case "merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite":
 		f.readWrite(c, s)
 		u = max(u, useWhole)
-	case "dict", "list", "tuple":
+	case "dict", "list", "tuple", "coalesce", "ternary":
 		u = max(u, useWhole)
-	case "index", "get", "dig", "hasKey", "and", "or", "not":
+	case "index", "get", "dig", "hasKey":
+		args = withoutBareValues(c, s)
 		u = usePart
-	case "default", "required":
-		// These pass their argument on, so it is used as their result is.
+	case "and", "or", "not":
+		u = usePart
+	case "default":
+		// It passes its argument on, so that is used as its result is.
+	case "required", "fail":
+		if len(args) > 0 {
+			f.readUnprinted(args[0], s) // The render fails either way, whatever the message says.
+			args = args[1:]
+		}
+	case "fromYaml", "fromJson":
+		for _, arg := range args {
+			f.readUnprinted(arg, s) // The text is only a step on the way to a copy.
+		}
+		return
 	case "include":
 		u = useWhole
 		if name, dot, isConstant := c.included(); isConstant {
@@ -239,10 +268,8 @@ func (f *facts) readCall(c call, s scope, u use) {
 	case "tpl":
 		f.traits |= usesTpl
 		u = min(u, useWhole)
-	case "fail":
-		// The render fails either way, so it does not count what the message prints.
-		printed := f.prints
-		defer func() { f.prints = printed }()
+	case "lookup":
+		f.traits |= SeesCluster
 		u = useWhole
 	default:
 		u = useWhole
@@ -253,31 +280,18 @@ func (f *facts) readCall(c call, s scope, u use) {
 			f.traits |= UsesRandom
 		}
 	}
-	for _, arg := range c.args {
+	for _, arg := range args {
 		f.read(arg, s, u)
 	}
 }
 
-// readMethod notes the constant arguments of a method of .Capabilities or .Files.
-func (f *facts) readMethod(c call, s scope) {
-	args, areConstant := stringArgs(c.args[1:])
-	if !areConstant {
-		return
-	}
-	method := lastName(c.args[0])
-	if method == "Has" {
-		f.apiChecks = append(f.apiChecks, args...)
-	}
-	route := s.eval(c.args[0]).route
-	if len(route) < 2 || route[len(route)-2] != "Files" {
-		return
-	}
-	if method == "AsConfig" || method == "AsSecrets" {
-		args = []string{allFiles}
-	}
-	for _, pattern := range args {
-		f.readFiles(route[:len(route)-1], pattern)
-	}
+// withoutBareValues returns the arguments of a call that picks a key, less .Values where that is the table.
+func withoutBareValues(c call, s scope) []parse.Node {
+	return slices.DeleteFunc(slices.Clone(c.args), func(arg parse.Node) bool {
+		value := s.eval(arg)
+		_, isCall := arg.(*parse.PipeNode)
+		return len(c.args) > 1 && !isCall && value.inValues && len(value.path) == 0
+	})
 }
 
 // readWrite notes a call that changes its first argument.

@@ -120,17 +120,16 @@ func (p *Program) add(file *templateFile) {
 // formatVerb matches the part of a printf format that a value fills in.
 var formatVerb = regexp.MustCompile(`%[a-z]`)
 
-// crdDefinesLike returns the named templates that mention a CRD, and whose names have a part that
-// one of the literals could supply.
-func (p *Program) crdDefinesLike(literals []string) []string {
+// definesLike returns the named templates whose names have a part that one of the literals could supply.
+func (p *Program) definesLike(literals []string) []string {
 	var names []string
 	for _, literal := range literals {
 		longest := slices.MaxFunc(formatVerb.Split(literal, -1), func(a, b string) int { return len(a) - len(b) })
 		if len(longest) <= 2 {
 			continue
 		}
-		for name, tree := range p.defines {
-			if strings.Contains(name, longest) && factsOf(tree).has(MentionsCRD) {
+		for name := range p.defines {
+			if strings.Contains(name, longest) {
 				names = append(names, name)
 			}
 		}

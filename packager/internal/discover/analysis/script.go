@@ -118,8 +118,10 @@ func (s *Script) follow(tree *parse.Tree, owner Ref, seen map[*parse.Tree]bool) 
 		}
 	}
 	if f.has(computesNames) {
-		for _, name := range s.program.crdDefinesLike(f.literals) {
-			followDefine(name)
+		for _, name := range s.program.definesLike(f.literals) {
+			if factsOf(s.program.defines[name]).has(MentionsCRD) {
+				followDefine(name)
+			}
 		}
 	}
 	for _, literal := range f.literals {

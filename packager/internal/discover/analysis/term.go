@@ -180,25 +180,6 @@ func (s scope) evalCall(c call) term {
 	return s.routeThrough(c, result)
 }
 
-// routeThrough gives a route to the result of a function that picks from its argument, or copies it.
-func (s scope) routeThrough(c call, result term) term {
-	switch c.function {
-	case "index", "get":
-		if len(c.args) == 2 {
-			return result.routed(s.eval(c.args[0]), AnyItem)
-		}
-	case "deepCopy", "mustDeepCopy":
-		return result.routed(s.eval(c.args[0]))
-	case "merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite":
-		for _, arg := range c.args {
-			if value := s.eval(arg); value.hasRoute && len(value.route) == 0 {
-				return result.routed(value)
-			}
-		}
-	}
-	return result
-}
-
 // call is a function and its arguments. Without a function, args[0] is the
 // operand or the method.
 type call struct {

@@ -39,15 +39,20 @@ func Of(object string) string {
 	return script.String()
 }
 
-// Block returns the lines below a key, such as a script in a ConfigMap, or "".
+// Block returns the text of a key, such as a script in a ConfigMap, or "".
 func Block(object, key string) string {
-	before, after, found := strings.Cut(object, " "+key+":")
-	if !found {
+	at := regexp.MustCompile(`[ {]["']?` + regexp.QuoteMeta(key) + `["']?:`).FindStringIndex(object)
+	if at == nil {
 		return ""
 	}
-	column := len(before) - strings.LastIndexByte(before, '\n')
-	_, below, _ := strings.Cut(after, "\n")
-	return strings.Join(linesBelow(below, column), "\n")
+	column := at[0] - strings.LastIndexByte(object[:at[0]], '\n')
+	sameLine, below, _ := strings.Cut(object[at[1]:], "\n")
+	lines := linesBelow(below, column)
+	if text := strings.TrimSpace(sameLine); text != "" && !blockHeader.MatchString(text) {
+		quoted := strings.NewReplacer(`\n`, "\n").Replace(strings.Trim(text, `"'}`))
+		lines = append([]string{quoted}, lines...)
+	}
+	return strings.Join(lines, "\n")
 }
 
 // listAt returns the items of the list that follows a key at the given column, as words.

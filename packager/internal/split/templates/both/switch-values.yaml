@@ -14,14 +14,11 @@
 groups:
   # Leave this as it is: other subcharts deliver the crds/ of upstream's subcharts.
   alone: false
+[[- else ]]
+groups: {}
+[[- end ]]
 [[- range .GroupKeys ]]
   # [[ . ]]: false
-[[- end ]]
-[[- else ]]
-# groups:
-[[- range .GroupKeys ]]
-#   [[ . ]]: false
-[[- end ]]
 [[- end ]]
 [[- if .HasTemplates ]]
 

@@ -6,6 +6,11 @@ As a subchart it prints nothing: the parent calls its helpers.
 As a subchart it does so only with installOnce=false; otherwise they arrive from crds/.
 [[- end ]]
 */}}
+{{- range $key, $_ := .Values }}
+  {{- if not (regexMatch [[ printf "%q" .KnownValues ]] $key) }}
+    {{- fail (printf "[crdsplit:unknown] [[ .Companion ]] has no value %q. Correct it or remove it; the chart's values.yaml lists those that it has." $key) }}
+  {{- end }}
+{{- end }}
 {{- if and .Values.exclude (or .Values.installOnce (not .Chart.IsRoot)) }}
   {{- fail "[crdsplit:exclude] exclude works only where [[ .Companion ]] is a release of its own, without installOnce=true, since Helm cannot leave one file out of crds/. Install it so, or leave out the whole API group with groups." }}
 {{- end }}

@@ -1,13 +1,13 @@
 {{- /* Added by crdsplit. Its name makes Helm run it after every other template. */}}
-{{- template "crdsplit.enter" . }}
-{{- /* The state is copied, since it is about to hold the context that holds it. */}}
-{{- $state := omit (get . "crdsplit.state") }}
 [[- if or .HidesValues .HidesSubcharts ]]
-{{- range $state.hidden }}
+{{- range get . "crdsplit.hidden" | default list }}
   {{- $_ := set .from .key .value }}
 {{- end }}
 [[- end ]]
 [[- if .ParentTakesPart ]]
+{{- template "crdsplit.enter" . }}
+{{- /* The state is copied, since it is about to hold the context that holds it. */}}
+{{- $state := omit (get . "crdsplit.state") }}
 {{- $_ := set $state "parent" . }}
 {{- $_ = set $state "companion" (get .Subcharts "[[ .Companion ]]") }}
 {{- $_ = set $state "prefix" (print (include "crdsplit.prefix" .) "[[ .Companion ]].") }}
