@@ -283,6 +283,7 @@ func TestSkippingTemplatesAreAnnounced(t *testing.T) {
 		`not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "a.one.io")`: true,
 		`.Release.IsInstall`: true,
 		`not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items`: true,
+		`$secret := lookup "v1" "Secret" "ns" "ca" }}{{ end }}{{ if true`:               false,
 		`not (.Capabilities.APIVersions.Has "other.io/v1")`:                             false,
 	} {
 		files := testchart.Files{

@@ -30,7 +30,7 @@ func (s *splitter) otherCaveats() []string {
 	}
 	if len(s.skipping) > 0 {
 		caveats = append(caveats, fmt.Sprintf(
-			"Upstream leaves out a CRD that the cluster already has, so its upgrade would delete it. "+
+			"Upstream can leave out a CRD that the cluster already has, and its upgrade would then delete it. "+
 				"To keep it, an upgrade of the parent reads that CRD; someone who may not sets %s.guard=false.",
 			s.name))
 	}

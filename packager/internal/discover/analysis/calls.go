@@ -1,0 +1,108 @@
+package analysis
+
+import (
+	"slices"
+	"strings"
+	"text/template/parse"
+
+	"github.com/crdsplit/crdsplit/packager/internal/manifest"
+	"github.com/crdsplit/crdsplit/packager/internal/render"
+)
+
+// printers are the functions that turn all of an argument into text.
+var printers = strings.Fields(`print printf println toString toStrings quote squote cat toYaml mustToYaml toYamlPretty
+	toJson mustToJson toPrettyJson mustToPrettyJson toRawJson mustToRawJson toToml mustToToml`)
+
+// readCall notes what a call does, and passes on to its arguments how they are used.
+func (f *facts) readCall(c call, s scope, u use) {
+	args := c.args
+	switch c.function {
+	case "":
+		f.readMethod(c, s)
+	case "set", "unset":
+		f.readWrite(c, s)
+		u = usePart
+	case "merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite":
+		f.readWrite(c, s)
+		u = max(u, useWhole)
+	case "dict", "list", "tuple", "coalesce", "ternary":
+		u = max(u, useWhole)
+	case "index", "get", "dig", "hasKey":
+		args = withoutBareValues(c, s)
+		u = usePart
+	case "and", "or", "not":
+		u = usePart
+	case "default":
+		// It passes its argument on, so that is used as its result is.
+	case "required", "fail":
+		if len(args) > 0 {
+			f.readUnprinted(args[0], s) // The render fails either way, whatever the message says.
+			args = args[1:]
+		}
+	case "fromYaml", "fromJson":
+		for _, arg := range args {
+			f.readUnprinted(arg, s) // The text is only a step on the way to a copy.
+		}
+		return
+	case "include":
+		u = useWhole
+		if name, dot, isConstant := c.included(); isConstant {
+			f.readHandover(name, dot, s)
+		} else {
+			f.traits |= computesNames
+		}
+	case "tpl":
+		f.traits |= usesTpl
+		u = min(u, useWhole)
+	case "lookup":
+		if mayLookUpCRDs(c) {
+			f.traits |= SeesCluster
+		}
+		u = useWhole
+	default:
+		u = useWhole
+		if slices.Contains(printers, c.function) {
+			u = usePrint
+		}
+		if render.IsRandom(c.function) {
+			f.traits |= UsesRandom
+		}
+	}
+	for _, arg := range args {
+		f.read(arg, s, u)
+	}
+}
+
+// mayLookUpCRDs tells whether a call of lookup names no other kind.
+func mayLookUpCRDs(c call) bool {
+	if len(c.args) < 2 {
+		return false
+	}
+	kind, isConstant := stringArgs(c.args[1:2])
+	return !isConstant || kind[0] == manifest.CRDKind
+}
+
+// withoutBareValues returns the arguments of a call that picks a key, less .Values where that is the table.
+func withoutBareValues(c call, s scope) []parse.Node {
+	return slices.DeleteFunc(slices.Clone(c.args), func(arg parse.Node) bool {
+		value := s.eval(arg)
+		_, isCall := arg.(*parse.PipeNode)
+		return len(c.args) > 1 && !isCall && value.inValues && len(value.path) == 0
+	})
+}
+
+// readWrite notes a call that changes its first argument.
+func (f *facts) readWrite(c call, s scope) {
+	if len(c.args) < 2 {
+		return
+	}
+	target := s.eval(c.args[0])
+	if key, ok := stringArgs(c.args[1:2]); ok {
+		target = target.field(key...)
+	}
+	if target.isContext {
+		f.writes = append(f.writes, []string{contextKey})
+	} else if target.inValues || target.path != nil {
+		f.writes = append(f.writes, target.path)
+	}
+}
