@@ -75,8 +75,12 @@ func NewArtifact(c ChartContent) (*Artifact, error) {
 // Requiring returns the artifact with a manifest that names the chart that is
 // published ahead of it. [Store.Push] does this by itself.
 func (a *Artifact) Requiring(required *Manifest) (*Artifact, error) {
-	requirement := required.Name + "@" + required.Digest
-	if a.Annotations[annotationRequires] == requirement {
+	return a.Annotated(annotationRequires, required.Name+"@"+required.Digest)
+}
+
+// Annotated returns the artifact with a manifest that has this annotation too.
+func (a *Artifact) Annotated(key, value string) (*Artifact, error) {
+	if a.Annotations[key] == value {
 		return a, nil
 	}
 	// The manifest is read again, since the document has filled in a missing media type.
@@ -84,7 +88,7 @@ func (a *Artifact) Requiring(required *Manifest) (*Artifact, error) {
 	if err := json.Unmarshal(a.doc.raw, &fields); err != nil {
 		return nil, err
 	}
-	fields.Annotations[annotationRequires] = requirement
+	fields.Annotations[key] = value
 	manifest, err := encodeManifest(a.Name, fields)
 	if err != nil {
 		return nil, err

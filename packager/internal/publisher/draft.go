@@ -65,14 +65,8 @@ func NewDraft(ctx context.Context, request PublishRequest, key *sign.Key) (*Draf
 			content.Annotations[annotationFormat] = format.Current
 		}
 		// Upstream's own archive needs no seal, and so keeps its digest from one release to the next.
-		if pair.Mirrored == "" || pair.Companion != nil {
-			unsealed, err := oci.NewArtifact(content)
-			if err != nil {
-				return nil, err
-			}
-			content.Annotations[annotationSeal] = sealOf(unsealed.Manifest)
-		}
-		if err := draft.add(content, key); err != nil {
+		needsSeal := pair.Mirrored == "" || pair.Companion != nil
+		if err := draft.add(content, key, needsSeal); err != nil {
 			return nil, err
 		}
 	}
@@ -80,7 +74,7 @@ func NewDraft(ctx context.Context, request PublishRequest, key *sign.Key) (*Draf
 }
 
 // add appends a chart, which requires the one before it.
-func (d *Draft) add(content oci.ChartContent, key *sign.Key) error {
+func (d *Draft) add(content oci.ChartContent, key *sign.Key, needsSeal bool) error {
 	if key != nil {
 		provenance, err := key.Provenance(content.Metadata, content.Archive)
 		if err != nil {
@@ -90,6 +84,10 @@ func (d *Draft) add(content oci.ChartContent, key *sign.Key) error {
 		content.Signer = key.Fingerprint()
 	}
 	artifact, err := oci.NewArtifact(content)
+	if err == nil && needsSeal {
+		content.Annotations[annotationSeal] = sealOf(artifact.Manifest)
+		artifact, err = artifact.Annotated(annotationSeal, content.Annotations[annotationSeal])
+	}
 	if err == nil && len(d.charts) > 0 {
 		artifact, err = artifact.Requiring(d.parent().artifact.Manifest)
 	}
@@ -141,7 +139,8 @@ func (s *StoredVersion) Redraft(ctx context.Context, key *sign.Key) (*Draft, err
 			return nil, fmt.Errorf("%s: %w", s.store.Reference(chart.Name, chart.Version), err)
 		}
 		content := oci.ChartContent{Metadata: metadata, Archive: archive, Annotations: ownAnnotations(chart.Manifest)}
-		if err := draft.add(content, key); err != nil {
+		// Any seal is among the annotations already.
+		if err := draft.add(content, key, false); err != nil {
 			return nil, err
 		}
 	}

@@ -92,7 +92,10 @@ func compileOnce(path, text string) (*compiled, error) {
 	if known, ok := compiledTexts.Get(key); ok {
 		return known, nil
 	}
-	c, err := compile(path, strings.Clone(text)) // The cache must not keep a larger text alive.
+	if len(text) < cache.LongText {
+		text = strings.Clone(text) // It may be a part of a long one, which the cache must not keep alive.
+	}
+	c, err := compile(path, text)
 	if err == nil {
 		const bytesPerAction = 600
 		compiledTexts.Put(key, c, 2*len(text)+bytesPerAction*strings.Count(text, "{{"))

@@ -16,7 +16,7 @@ type input struct {
 }
 
 var (
-	splitTask   = defineTask("split", splitArchive)
+	splitTask   = defineTask("split", splitInBulk)
 	sharedTask  = defineTask("shared", sharedChart)
 	crdsTask    = defineTask("crds", listCRDs)
 	inspectTask = defineTask("inspect", inspectChart)
@@ -32,7 +32,28 @@ func defineTask[Out any](name string, run func(context.Context, input) (Out, err
 
 // Split moves the CRDs of a chart archive into a companion chart, and proves the result.
 func Split(ctx context.Context, archive []byte, opts SplitOptions) (*Pair, error) {
-	return splitTask.Run(ctx, opts.Workers, input{Archive: archive, Options: opts}, nil)
+	result, err := splitTask.Run(ctx, opts.Workers, input{Archive: archive, Options: opts}, nil)
+	return result.Pair, err
+}
+
+// bulkyPair is a Pair on its way from a worker.
+type bulkyPair struct{ Pair *Pair }
+
+func splitInBulk(ctx context.Context, in input) (bulkyPair, error) {
+	pair, err := splitArchive(ctx, in)
+	return bulkyPair{pair}, err
+}
+
+// Bulk returns the places of the archives and of the CRDs' texts.
+func (b bulkyPair) Bulk() []*[]byte {
+	places := []*[]byte{&b.Pair.Parent.Data}
+	if b.Pair.Companion != nil {
+		places = append(places, &b.Pair.Companion.Data)
+	}
+	for i := range b.Pair.CRDs {
+		places = append(places, &b.Pair.CRDs[i].YAML)
+	}
+	return places
 }
 
 // Shared builds and proves a standalone chart of an upstream chart's CRDs in the given API

@@ -45,10 +45,11 @@ func watchMemory(ctx context.Context, l limits) {
 func (l limits) garbagePercent(used usage) int {
 	// A collection takes time for the objects with pointers and next to none for text, so a heap of many
 	// such objects is collected less often.
-	garbage := max(l.Garbage, used.live/4, min(used.withPointers, used.live))
+	garbage := max(used.live/4, min(used.withPointers, used.live))
 	if l.Alone {
 		garbage *= 3
 	}
+	garbage = max(garbage, l.Heap-used.live)
 	// Go applies the percentage to at least this much.
 	const leastHeap = 4 << 20
 	return int(100 * garbage / max(used.live, leastHeap))

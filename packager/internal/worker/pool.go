@@ -18,8 +18,8 @@ const (
 	baseTime    = 30 * time.Second
 	timePerMiB  = 20 * time.Second
 	longestTime = 10 * time.Minute
-	// sharedGarbage is how much garbage a pool's workers may hold between them.
-	sharedGarbage = 48 << 20
+	// sharedHeap is the size that the heaps of a pool's workers may always reach between them.
+	sharedHeap = 200 << 20
 )
 
 // Options set the limits of a Pool. The zero value is ready to use.
@@ -73,7 +73,7 @@ func (p *Pool) Close() {
 }
 
 // run waits for a worker, and has it carry out a task.
-func (p *Pool) run(ctx context.Context, task string, input []byte, progress Progress) ([]byte, error) {
+func (p *Pool) run(ctx context.Context, task string, input []byte, progress Progress) ([][]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func (p *Pool) run(ctx context.Context, task string, input []byte, progress Prog
 	if outcome.Failure != nil {
 		return nil, outcome.Failure.asError()
 	}
-	return outcome.output, nil
+	return outcome.payloads, nil
 }
 
 // limits divides the cores among the tasks. A worker with more than its share would render several
@@ -108,10 +108,10 @@ func (p *Pool) run(ctx context.Context, task string, input []byte, progress Prog
 func (p *Pool) limits() limits {
 	busy := min(int(p.tasks.Load()), p.opts.Processes)
 	return limits{
-		Memory:  p.opts.Memory,
-		Garbage: sharedGarbage / int64(p.opts.Processes),
-		Alone:   p.started.Load() == 1 && busy == 1,
-		Cores:   max(runtime.GOMAXPROCS(0)/busy, 1),
+		Memory: p.opts.Memory,
+		Heap:   sharedHeap / int64(p.opts.Processes),
+		Alone:  p.started.Load() == 1 && busy == 1,
+		Cores:  max(runtime.GOMAXPROCS(0)/busy, 1),
 	}
 }
 

@@ -30,10 +30,10 @@ type process struct {
 	ended chan struct{}
 }
 
-// received is a reply and its payload.
+// received is a reply and its payloads.
 type received struct {
 	reply
-	output []byte
+	payloads [][]byte
 }
 
 func start() (*process, error) {
@@ -70,11 +70,11 @@ func start() (*process, error) {
 func (p *process) listen(stdout io.Reader) {
 	for {
 		var next reply
-		output, err := receive(stdout, &next)
+		payloads, err := receive(stdout, &next)
 		if err != nil {
 			break
 		}
-		p.replies <- received{next, output}
+		p.replies <- received{next, payloads}
 	}
 	_ = p.cmd.Process.Kill() // It has ended already, unless it wrote something that is not a reply.
 	_ = p.cmd.Wait()         // ProcessState says how it ended.

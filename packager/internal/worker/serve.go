@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"log"
@@ -42,12 +41,12 @@ func Serve() {
 	os.Stdout = os.Stderr
 	for {
 		var req request
-		input, err := receive(os.Stdin, &req)
+		payloads, err := receive(os.Stdin, &req)
 		if err != nil {
 			// The pipe closes however the parent ends, so no worker outlives it, even a busy one.
 			os.Exit(0)
 		}
-		go carryOut(req, input, parent)
+		go carryOut(req, payloads[0], parent)
 	}
 }
 
@@ -55,14 +54,11 @@ func Serve() {
 type replier struct {
 	mu   sync.Mutex
 	pipe io.Writer
-	// output is the task's. It can be many megabytes, so the next task, which starts once the
-	// parent has read it, uses it again.
-	output bytes.Buffer
 }
 
-func (r *replier) reply(message reply, output []byte) {
+func (r *replier) reply(message reply, payloads ...[]byte) {
 	r.mu.Lock()
-	err := send(r.pipe, message, output)
+	err := send(r.pipe, message, payloads...)
 	r.mu.Unlock()
 	if err != nil {
 		os.Exit(0) // The parent is gone.
@@ -77,14 +73,12 @@ func carryOut(req request, input []byte, parent *replier) {
 	limitAddressSpace(req.Limits.Memory)
 	go watchMemory(ctx, req.Limits)
 
-	output := &parent.output
-	output.Reset()
-	err := tasks[req.Task](ctx, input, output, func(done, total int) {
-		parent.reply(reply{Done: done, Total: total}, nil)
+	payloads, err := tasks[req.Task](ctx, input, func(done, total int) {
+		parent.reply(reply{Done: done, Total: total})
 	})
 	if err != nil {
-		parent.reply(reply{Finished: true, Failure: newFailure(err)}, nil)
+		parent.reply(reply{Finished: true, Failure: newFailure(err)})
 		return
 	}
-	parent.reply(reply{Finished: true}, output.Bytes())
+	parent.reply(reply{Finished: true}, payloads...)
 }

@@ -10,7 +10,6 @@
 package worker
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 )
@@ -27,22 +26,41 @@ type Task[In, Out any] struct {
 	run  func(context.Context, In, Progress) (Out, error)
 }
 
+// Bulky is an output with long byte slices. Those travel beside it, so neither process has to copy them.
+type Bulky interface {
+	// Bulk returns their places, in an order that does not depend on what they hold.
+	Bulk() []*[]byte
+}
+
+func bulkOf(out any) []*[]byte {
+	if bulky, ok := out.(Bulky); ok {
+		return bulky.Bulk()
+	}
+	return nil
+}
+
 // tasks holds every defined task by name, in a form that takes and returns encoded values.
-var tasks = map[string]func(ctx context.Context, input []byte, output *bytes.Buffer, progress Progress) error{}
+var tasks = map[string]func(ctx context.Context, input []byte, progress Progress) (payloads [][]byte, err error){}
 
 // Define makes a function known to workers. Call it to initialise a package-level variable, so
 // that the program and its workers know the same tasks.
 func Define[In, Out any](name string, run func(context.Context, In, Progress) (Out, error)) Task[In, Out] {
-	tasks[name] = func(ctx context.Context, input []byte, output *bytes.Buffer, progress Progress) error {
+	tasks[name] = func(ctx context.Context, input []byte, progress Progress) ([][]byte, error) {
 		var in In
 		if err := decoding.Unmarshal(input, &in); err != nil {
-			return fmt.Errorf("the input of %s: %w", name, err)
+			return nil, fmt.Errorf("the input of %s: %w", name, err)
 		}
 		out, err := run(ctx, in, progress)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return encoding.MarshalToBuffer(out, output)
+		var bulk [][]byte
+		for _, place := range bulkOf(out) {
+			bulk = append(bulk, *place)
+			*place = nil
+		}
+		rest, err := encoding.Marshal(out)
+		return append([][]byte{rest}, bulk...), err
 	}
 	return Task[In, Out]{name: name, run: run}
 }
@@ -68,10 +86,15 @@ func (t Task[In, Out]) Run(ctx context.Context, pool *Pool, in In, progress Prog
 		}
 		return t.run(ctx, copied, progress)
 	}
-	output, err := pool.run(ctx, t.name, input, progress)
+	payloads, err := pool.run(ctx, t.name, input, progress)
 	if err != nil {
 		return out, err
 	}
-	err = decoding.Unmarshal(output, &out)
-	return out, err
+	if err := decoding.Unmarshal(payloads[0], &out); err != nil {
+		return out, err
+	}
+	for i, place := range bulkOf(out) {
+		*place = payloads[1+i]
+	}
+	return out, nil
 }

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"io"
 	"math"
+	"net"
 	"reflect"
 	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 )
 
-// request asks a worker to run a task. Its payload is the task's input.
+// request asks a worker to run a task. Its one payload is the task's input.
 type request struct {
 	Task   string
 	Limits limits
@@ -20,52 +21,69 @@ type request struct {
 
 // limits are what a worker may use for one task.
 type limits struct {
-	// Memory is the bytes at which it ends, and Garbage the bytes of garbage at which it collects.
-	Memory, Garbage int64
-	Cores           int
+	// Memory is the bytes at which it ends, and Heap the bytes below which it need not collect garbage.
+	Memory, Heap int64
+	Cores        int
 	// Alone is set while the pool has no other worker, so that this one may keep more garbage.
 	Alone bool
 }
 
-// reply is a report of progress, or with Finished the outcome of a task, whose output is the payload.
+// reply is a report of progress, or with Finished the outcome of a task, whose payloads are its
+// output and the bulk of that.
 type reply struct {
 	Done, Total int
 	Finished    bool
 	Failure     *failure
 }
 
-// send writes a request or a reply, and its payload. That can be many megabytes, so it is not encoded again.
-func send(w io.Writer, message any, payload []byte) error {
+// send writes a request or a reply, and its payloads. Those can be many megabytes, so they are not encoded again.
+func send(w io.Writer, message any, payloads ...[]byte) error {
 	head, err := encoding.Marshal(message)
 	if err != nil {
 		return err
 	}
-	sizes := [2]uint64{uint64(len(head)), uint64(len(payload))}
-	start, _ := binary.Append(nil, binary.BigEndian, sizes) // It fails only for a type of no fixed size.
-	if _, err := w.Write(append(start, head...)); err != nil {
-		return err
+	start := binary.BigEndian.AppendUint64(nil, uint64(1+len(payloads)))
+	parts := append([][]byte{head}, payloads...)
+	for _, part := range parts {
+		start = binary.BigEndian.AppendUint64(start, uint64(len(part)))
 	}
-	_, err = w.Write(payload)
+	all := net.Buffers(append([][]byte{start}, parts...))
+	_, err = all.WriteTo(w)
 	return err
 }
 
-// maxMessage is more than any task's input or output. Other text on the pipe would claim far more.
-const maxMessage = 2<<30 - 1
+// No task's input or output has more than these. Other text on the pipe would claim far more.
+const (
+	maxParts     = 1 << 20
+	maxPartBytes = 2<<30 - 1
+)
 
-// receive reads what send wrote, and returns the payload.
-func receive(r io.Reader, message any) ([]byte, error) {
-	var sizes [2]uint64
-	if err := binary.Read(r, binary.BigEndian, &sizes); err != nil {
+var errNoMessage = errors.New("it is not a message")
+
+// receive reads what send wrote, and returns the payloads.
+func receive(r io.Reader, message any) ([][]byte, error) {
+	var count uint64
+	if err := binary.Read(r, binary.BigEndian, &count); err != nil {
 		return nil, err
 	}
-	if max(sizes[0], sizes[1], sizes[0]+sizes[1]) > maxMessage {
-		return nil, errors.New("it is not a message")
+	if count == 0 || count > maxParts {
+		return nil, errNoMessage
 	}
-	data := make([]byte, sizes[0]+sizes[1])
-	if _, err := io.ReadFull(r, data); err != nil {
+	sizes := make([]uint64, count)
+	if err := binary.Read(r, binary.BigEndian, sizes); err != nil {
 		return nil, err
 	}
-	return data[sizes[0]:], decoding.Unmarshal(data[:sizes[0]], message)
+	if slices.Max(sizes) > maxPartBytes {
+		return nil, errNoMessage
+	}
+	parts := make([][]byte, count)
+	for i, size := range sizes {
+		parts[i] = make([]byte, size)
+		if _, err := io.ReadFull(r, parts[i]); err != nil {
+			return nil, err
+		}
+	}
+	return parts[1:], decoding.Unmarshal(parts[0], message)
 }
 
 // The messages are CBOR because Helm's values must arrive as they were. JSON would turn an integer
@@ -75,11 +93,11 @@ var encoding, decoding = codec()
 // numberTag marks a json.Number, which would otherwise arrive as a string. Any unassigned tag will do.
 const numberTag = 65000
 
-func codec() (cbor.UserBufferEncMode, cbor.DecMode) {
+func codec() (cbor.EncMode, cbor.DecMode) {
 	tags := cbor.NewTagSet()
 	tagged := cbor.TagOptions{EncTag: cbor.EncTagRequired, DecTag: cbor.DecTagRequired}
 	tagErr := tags.Add(tagged, reflect.TypeFor[json.Number](), numberTag)
-	encoder, encoderErr := cbor.EncOptions{}.UserBufferEncModeWithTags(tags)
+	encoder, encoderErr := cbor.EncOptions{}.EncModeWithTags(tags)
 	decoder, decoderErr := cbor.DecOptions{
 		DefaultMapType:   reflect.TypeFor[map[string]any](),
 		IntDec:           cbor.IntDecConvertSignedOrFail,
