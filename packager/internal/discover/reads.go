@@ -14,3 +14,8 @@ func (t *Template) Reads() [][]string {
 	}
 	return slices.Collect(t.script.Reads())
 }
+
+// MayInclude tells whether the template could come to include a named template.
+func (t *Template) MayInclude(name string) bool {
+	return t.script.MayIncludeAny() || slices.Contains(t.script.Helpers, name)
+}

@@ -26,11 +26,11 @@ func (t *trial) checkMode(ctx context.Context, m mode) error {
 	}
 	settings := m.settings(t.companion.Name())
 	values := valuetree.Apply(t.Values, settings)
-	if t.isCovered(parent, m, values) {
-		return nil
-	}
 	if t.only != nil && !t.readsLikeUpstream(parent, values) {
 		return errBystandersNeeded
+	}
+	if t.isCovered(parent, m, values) {
+		return nil
 	}
 	if t.only == nil && !t.needsBystanders(parent, m, values) {
 		// A difference may come from a value that a bystander would have set, so only the whole can condemn.
@@ -67,7 +67,7 @@ func (t *trial) compareMode(
 // isCovered tells whether another step of the case renders what this mode would.
 func (t *trial) isCovered(parent *chartfile.Chart, m mode, values map[string]any) bool {
 	if m == (mode{}) {
-		return t.sameAsUpgrade && t.readsLikeTwin(parent, values)
+		return (t.sameAsUpgrade || t.only != nil) && t.readsLikeTwin(parent, values)
 	}
 	if t.readsLikeTwin(parent, values) {
 		return true

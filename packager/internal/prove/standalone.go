@@ -36,7 +36,10 @@ func (t *trial) checkStandalone(ctx context.Context, m mode) error {
 	request.Release.Name += "-crds"
 	if len(t.Values) > 0 {
 		request.Values = valuetree.With(request.Values, []string{"parent", "values"}, t.Values)
-	} else if t.readsLikeTwin(t.companion.Chart, request.Values) {
+	}
+	// The companion merges such values with upstream's by itself, and the Helms may differ in that.
+	mergesAlike := len(t.Values) == 0 || t.only != nil && t.hasValuesOfTwin()
+	if mergesAlike && t.readsLikeTwin(t.companion.Chart, request.Values) {
 		return nil
 	}
 	want, err := t.imitated(ctx, t.reader, t.Release.Seed)

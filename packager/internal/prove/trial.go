@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -132,6 +133,11 @@ func (t *trial) readsLikeTwin(c *chartfile.Chart, values map[string]any) bool {
 		twinsValues = t.companionValues(twins)
 	}
 	return render.JSON(ownValues) == render.JSON(twinsValues)
+}
+
+// hasValuesOfTwin tells whether both Helms merge upstream's values to the same.
+func (t *trial) hasValuesOfTwin() bool {
+	return t.twin != nil && reflect.DeepEqual(t.upstream.Values, t.twin.upstream.Values)
 }
 
 func (t *trial) companionValues(parent *render.Outputs) map[string]any {

@@ -103,7 +103,8 @@ func (d *digester) parts(value any, r *reads) digest {
 		sum = absentDigest
 	}
 	for _, field := range r.fields {
-		if below, present := table[field.key]; present {
+		// Helm 4 drops most of the nulls that Helm 3 keeps, and that alone must not make a template run again.
+		if below, present := table[field.key]; below != nil || present && field.asked {
 			sum = sum.then(d.parts(below, field))
 		} else {
 			sum = sum.then(absentDigest)

@@ -35,6 +35,8 @@ var actions = []string{
 	`{{ (.Values.c | default .Values.b).x }}`,
 	`{{ (ternary .Values.a .Values.b .Values.flag).y }}`,
 	`{{ index .Values "a" "x" }}{{ get .Values.b "y" }}{{ hasKey .Values.c "x" }}`,
+	`{{ .Values.c.x | kindOf }}`,
+	`{{ get .Values.c "x" | kindOf }}`,
 	`{{ index .Values.a (ternary "x" "y" .Values.flag) }}`,
 	`{{ .Values.AsMap.b.x }}{{ (.Values.Table "a").y }}`,
 	`{{ include "x" .Values.a }}{{ template "x" .Values.b }}`,

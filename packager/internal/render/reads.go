@@ -13,7 +13,9 @@ type reads struct {
 	// held is set when the program has the value itself in hand, to test it or to pass it on.
 	held bool
 	// whole is set when the program may look at all of the value, or change it.
-	whole  bool
+	whole bool
+	// asked is set when the program can tell null from a missing key here. A field shows nil for both.
+	asked  bool
 	fields []*reads
 }
 
@@ -210,7 +212,7 @@ func resultOf(function string, args []origin, written []parse.Node) origin {
 		return anyOf(append(args, origin{wrapped: true}))
 	case "index", "get", "hasKey":
 		if keys := constantKeys(written); len(args) > 1 && len(keys) == len(args)-1 {
-			return indexed(args[0], keys, function == "hasKey")
+			return indexed(function, args[0], keys)
 		}
 	}
 	anyOf(args).readWhole()
@@ -218,11 +220,14 @@ func resultOf(function string, args []origin, written []parse.Node) origin {
 }
 
 // indexed follows keys one at a time, since index needs each value on the way to be a map.
-func indexed(table origin, keys []string, onlyPresence bool) origin {
+func indexed(function string, table origin, keys []string) origin {
 	for _, key := range keys {
 		table = table.at(key)
 	}
-	if onlyPresence {
+	for _, place := range table.places {
+		place.asked = true
+	}
+	if function == "hasKey" {
 		return origin{}
 	}
 	return table

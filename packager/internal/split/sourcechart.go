@@ -84,19 +84,21 @@ func (s *splitter) wrapped(ref discover.Ref, name string) []byte {
 	return file
 }
 
-// upstreamHelpers returns the copy of each of upstream's named templates that Helm would use,
-// and the files that templates of CRDs include by path.
+// upstreamHelpers returns what the templates of CRDs may include: the copy of each named template
+// that Helm would use, and the files that they include by path.
 func (s *splitter) upstreamHelpers() []byte {
+	templates := s.imitatedTemplates()
 	byName := map[string]string{}
 	for _, ref := range s.inv.Helpers {
 		_, defines := hoistDefines(s.templateText(ref))
 		for _, define := range defines {
-			if !define.empty || byName[define.name] == "" {
+			isUsed := slices.ContainsFunc(templates, func(t *discover.Template) bool { return t.MayInclude(define.name) })
+			if isUsed && (!define.empty || byName[define.name] == "") {
 				byName[define.name] = define.text + "\n"
 			}
 		}
 	}
-	for _, t := range s.imitatedTemplates() {
+	for _, t := range templates {
 		for _, ref := range t.Includes {
 			for _, n := range filter(s.inv.Instances, func(n *discover.Instance) bool { return n.Chart == ref.Chart }) {
 				path := n.Path + "/" + ref.File

@@ -22,6 +22,8 @@ type Script struct {
 	Files []Ref
 	// Readers are the template files that hold the code which reads Files.
 	Readers []Ref
+	// Helpers are the names of the named templates that it may include by a constant.
+	Helpers []string
 	// APIChecks are the API versions that it asks the cluster about.
 	APIChecks []string
 
@@ -35,6 +37,9 @@ type Script struct {
 
 // Has tells whether the script, or a helper of it, has a trait.
 func (s *Script) Has(trait Trait) bool { return s.traits&trait != 0 }
+
+// MayIncludeAny tells whether a value could make the script include a template that is not among its Helpers.
+func (s *Script) MayIncludeAny() bool { return s.Has(usesTpl | computesNames) }
 
 // Reads yields the paths of the values that the script may read. A path may come more than once.
 func (s *Script) Reads() iter.Seq[[]string] {
@@ -114,6 +119,9 @@ func (s *Script) follow(tree *parse.Tree, owner Ref, seen map[*parse.Tree]bool) 
 
 	followDefine := func(name string) {
 		if define := s.program.defines[name]; define != nil {
+			if !seen[define] {
+				s.Helpers = append(s.Helpers, name)
+			}
 			s.follow(define, s.program.owners[define], seen)
 		}
 	}
