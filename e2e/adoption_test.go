@@ -171,6 +171,9 @@ func TestSkippedCRDsSurviveTheFirstUpgrade(t *testing.T) {
 		"templates/c.yaml": unless(".Release.IsUpgrade", "cs"),
 		"templates/d.yaml": unless(`include "exists" "ds.ds.example.com"`, "ds"),
 		"templates/e.yaml": unless(`include "isListed" "es.es.example.com"`, "es"),
+		"templates/f.yaml": `{{- $marker := lookup "v1" "ConfigMap" .Release.Namespace "installed" }}` +
+			unless("$marker", "fs"),
+		"templates/marker.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: installed}\n",
 		"templates/_list.tpl": `{{ define "isListed" }}` +
 			`{{ range (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items }}` +
 			`{{ if and (eq .metadata.name $) .spec.versions }}yes{{ end }}{{ end }}{{ end }}`,

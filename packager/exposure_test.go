@@ -76,6 +76,7 @@ func TestWhatAValueCanReach(t *testing.T) {
 		`{{ .Values.AsMap | toJson }}`,
 		`{{ $v := dict }}{{ $v = .Values }}{{ toJson $v }}`,
 		`{{ set dict "v" .Values | toJson }}`,
+		`{{ len .Files }}`,
 		`{{ .Files.Get .Values.path | sha256sum }}`,
 		`{{ (.Files.Glob (printf "%s/*" .Values.folder)).AsSecrets | sha256sum }}`,
 	} {

@@ -159,6 +159,23 @@ func TestParentInOtherHands(t *testing.T) {
 	j.same("the CRDs", nil, strings.Repeat("a.one.io ", 4)+strings.Repeat("b.two.io ", 4), got.crds().names()+" ")
 }
 
+// An umbrella's templates can run between any two of the parent's, and must always see its own values.
+func TestUmbrellaSeesTheSwitches(t *testing.T) {
+	upstream := testchart.Files{
+		"Chart.yaml":       testchart.Metadata("app"),
+		"crds/a.yaml":      testchart.CRD("a.one.io"),
+		"templates/a.yaml": `{{ $_ := set .Values "made" (tpl "{{ len .Values }}" .) }}`,
+	}
+	parent := testchart.Unpack(t, mustSplit(t, upstream.Pack(t), packager.SplitOptions{}).Parent.Data)
+	umbrella := inUmbrella("top", parent, "app")
+	const check = `{{ if not (index .Values.one "app-crds" "enabled") }}{{ fail "the switch is hidden" }}{{ end }}`
+	for depth := range 5 {
+		umbrella["templates/"+strings.Repeat("in/", depth)+"check.yaml"] = check
+	}
+	umbrella["templates/made.yaml"] = `{{ if ne .Values.one.made "1" }}{{ fail "it saw more than global" }}{{ end }}`
+	judge{T: t}.eachHelm(func(j judge) { j.split(umbrella.Pack(t), "rel", "one.app-crds.enabled=true") })
+}
+
 // Below an umbrella that declares nothing, Helm obeys no condition. That must never pass in silence.
 func TestUmbrellaWithoutDependencies(t *testing.T) {
 	static := testchart.Files{"Chart.yaml": testchart.Metadata("app"), "crds/a.yaml": testchart.CRD("a.one.io")}
@@ -277,22 +294,34 @@ func TestShared(t *testing.T) {
 
 // A template may skip a CRD that the cluster has. The parent then reads the cluster on an upgrade.
 func TestSkippingTemplatesAreAnnounced(t *testing.T) {
-	for condition, skips := range map[string]bool{
-		`not (.Capabilities.APIVersions.Has "one.io/v1")`:                                 true,
-		`not (.Capabilities.APIVersions.Has (print "one.io/v1/" "Thing"))`:                true,
-		`not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "a.one.io")`: true,
-		`.Release.IsInstall`: true,
-		`not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items`: true,
-		`$secret := lookup "v1" "Secret" "ns" "ca" }}{{ end }}{{ if true`:               false,
-		`not (.Capabilities.APIVersions.Has "other.io/v1")`:                             false,
+	const secret = `lookup "v1" "Secret" "ns" "a"`
+	for _, test := range []struct {
+		before, condition string
+		skips             bool
+	}{
+		{"", `not (.Capabilities.APIVersions.Has "one.io/v1")`, true},
+		{"", `not (.Capabilities.APIVersions.Has (print "one.io/v1/" "Thing"))`, true},
+		{"", `not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "a.one.io")`, true},
+		{"", `not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items`, true},
+		{"", `.Release.IsInstall`, true},
+		{`{{ define "installed" }}{{ if ` + secret + ` }}yes{{ end }}{{ end }}`, `not (include "installed" .)`, true},
+		{`{{ $fresh := true }}{{ if ` + secret + ` }}{{ $fresh = false }}{{ end }}`, `$fresh`, true},
+		{`{{ $d := dict }}{{ $_ := set $d "old" .Release.IsUpgrade }}`, `not $d.old`, true},
+		{"", `tpl .Values.test . | eq "true"`, true},
+		{"", `.Values.prepared`, true},
+		{`{{ $ca := ` + secret + ` }}`, `not .Values.off`, false},
+		{"", `not (.Capabilities.APIVersions.Has "other.io/v1")`, false},
 	} {
+		crd := "{{- if " + test.condition + " }}\n" + testchart.CRD("a.one.io") + "{{- end }}"
 		files := testchart.Files{
 			"Chart.yaml":       testchart.Metadata("app"),
-			"templates/a.yaml": "{{- if " + condition + " }}\n" + testchart.CRD("a.one.io") + "{{- end }}",
+			"values.yaml":      `{prepared: true, test: '{{ not (.Capabilities.APIVersions.Has "one.io/v1") }}'}`,
+			"templates/z.yaml": `{{ if .Release.IsUpgrade }}{{ $_ := set .Values "prepared" false }}{{ end }}`,
+			"templates/a.yaml": test.before + crd,
 		}
 		readme := testchart.Unpack(t, mustSplit(t, files.Pack(t), packager.SplitOptions{}).Companion.Data)["README.md"]
-		if strings.Contains(readme, "guard=false") != skips {
-			t.Errorf("%s: want a caveat: %t, in\n%s", condition, skips, readme)
+		if strings.Contains(readme, "guard=false") != test.skips {
+			t.Errorf("%s: want a caveat: %t, in\n%s", test.condition, test.skips, readme)
 		}
 	}
 }

@@ -207,7 +207,8 @@ func TestVerifyPassesHonestSplits(t *testing.T) {
 
 func TestSplitRefusesWhatItCannotProve(t *testing.T) {
 	files := mixedChart()
-	files["templates/config.yaml"] += `files: "{{ if .Values.extra }}{{ len .Files }}{{ end }}"`
+	// The text does not show that this counts the files.
+	files["templates/config.yaml"] += `files: "{{ if .Values.extra }}{{ len (get . (title "files")) }}{{ end }}"`
 	upstream := files.Pack(t)
 	mustSplit(t, upstream, packager.SplitOptions{})
 	_, err := packager.Split(t.Context(), upstream, packager.SplitOptions{Values: packager.Values{"extra": true}})

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -51,7 +52,7 @@ func newTemplate(script *analysis.Script) *Template {
 		UsesFiles:     script.Has(analysis.UsesFiles),
 		UsesRandom:    script.Has(analysis.UsesRandom),
 		UsesSubcharts: script.Has(analysis.UsesSubcharts),
-		SeesCluster:   script.Has(analysis.SeesCluster),
+		HeedsCluster:  script.SeesCluster(),
 		APIChecks:     script.APIChecks,
 		script:        script,
 	}
@@ -65,13 +66,16 @@ func newCandidate(script *analysis.Script) *Template {
 	t.sites = products.Sites
 	t.makesOthers = products.Others
 	t.opaque = products.Opaque
+	t.hasWebhook = bytes.Contains(script.Source(), []byte("conversionReviewVersions"))
 	if t.opaque {
 		t.opaqueGuards = sketch.Guards()
 	}
+	goesByValues := len(t.sites) > 0
 	for _, site := range t.sites {
-		t.AsksIfPresent = t.AsksIfPresent || script.AsksCluster(site.Guard)
+		goesByValues = goesByValues && script.GoesByValues(site.Guard)
 		t.DynamicNames = t.DynamicNames || site.Name == ""
 	}
+	t.HeedsCluster = t.HeedsCluster && !goesByValues
 	return t
 }
 
@@ -100,8 +104,22 @@ func (f *finder) classify() {
 	}
 	staying = markStaying(inv.Templates, staying)
 	inv.Helpers = f.program.Files
+	inv.TopKeys = f.topKeys()
 	inv.Exposure = f.program.Exposure()
 	inv.findDataFiles(staying)
+}
+
+func (f *finder) topKeys() map[string]bool {
+	keys := map[string]bool{}
+	for _, script := range f.program.Scripts {
+		if script.Chart != f.inv.Chart {
+			continue
+		}
+		for path := range script.Reads() {
+			keys[path[0]] = true
+		}
+	}
+	return keys
 }
 
 // learnFromRenders adds to the candidates what their text did not show. It returns those that
@@ -115,6 +133,9 @@ func (f *finder) learnFromRenders() map[Ref]bool {
 		case object.IsCRD():
 			madeCRD[t.Ref] = true
 			t.DynamicNames = t.DynamicNames || !t.hasSiteNamed(object.Name())
+			if !t.hasSiteNamed(object.Name()) && t.opaque {
+				t.HeedsCluster = t.script.SeesCluster() // It may come from output whose guards are not known.
+			}
 		default:
 			t.makesOthers = true
 		}

@@ -53,7 +53,7 @@ func Find(ctx context.Context, engine *render.Engine, chart *chartfile.Chart, op
 	if err := f.chooseSet(ctx); err != nil {
 		return nil, err
 	}
-	onlyRenderCanTell := func(t *Template) bool { return len(t.sites) == 0 || t.DynamicNames }
+	onlyRenderCanTell := func(t *Template) bool { return len(t.sites) == 0 || t.DynamicNames || t.hasWebhook }
 	if err := f.explore(ctx, onlyRenderCanTell); err != nil {
 		return nil, err
 	}

@@ -149,7 +149,10 @@ func TestTheValuesThatTurnCRDsOn(t *testing.T) {
 func TestJobs(t *testing.T) {
 	inv := find(t, `
 -- values.yaml --
-{purge: false, purgeCommand: [kubectl, delete, crds, --all], sync: {enabled: true, args: [apply, -f, /crds]}}
+purge: false
+purgeCommand: [kubectl, delete, crds, --all]
+migrateCommand: [app, migrate]
+sync: {enabled: true, args: [apply, -f, /crds]}
 -- crds/a.yaml --
 @crd as.example.com
 -- files/setup.sh --
@@ -158,6 +161,9 @@ kubectl apply -f https://example.com/crds.yaml
 {{- if .Values.purge }}
 @object Job wipe
 command: {{ toJson .Values.purgeCommand }}
+---
+@object Job migrate
+command: {{ toJson .Values.migrateCommand }}
 {{- end }}
 -- templates/6-script-on-one-line.yaml --
 @object ConfigMap short
@@ -221,11 +227,14 @@ func TestFixedWebhooks(t *testing.T) {
 		"-- crds/a.yaml --\n"+
 		crd("statics.example.com", "{service: {name: hook, namespace: system}}")+
 		crd("outsides.example.com", "{url: 'https://example.com/convert'}")+
+		"-- templates/c.yaml --\n{{ if .Values.more }}\n"+
+		crd("mores.example.com", "{url: 'https://hook.more.svc'}, conversionReviewVersions: [v1]")+"{{ end }}\n"+
 		"-- templates/b.yaml --\n"+
 		crd("followers.example.com", "{service: {name: hook, namespace: {{ .Release.Namespace }}}}")+
 		crd("halves.example.com", "{url: 'https://{{ .Release.Name }}.system.svc'}"))
 	same(t, []discover.FixedWebhook{
 		{CRD: "halves.example.com", Target: "https://release-name.system.svc"},
+		{CRD: "mores.example.com", Target: "https://hook.more.svc"},
 		{CRD: "offs.example.com", Target: "https://hook.off.svc"},
 		{CRD: "statics.example.com", Target: "system/hook"},
 	}, inv.FixedWebhooks)

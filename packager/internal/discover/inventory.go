@@ -28,6 +28,8 @@ type Inventory struct {
 	DataFiles []DataFile
 	// FolderReaders are the template files whose code reads files of crds/.
 	FolderReaders map[Ref]bool
+	// TopKeys are the keys at the top of the values that the top chart's templates read.
+	TopKeys map[string]bool
 	// Exposure says where templates could see what a split adds.
 	Exposure analysis.Exposure
 
@@ -76,10 +78,9 @@ type Template struct {
 	DynamicNames bool
 	// UsesFiles, UsesRandom and UsesSubcharts say what it or its helpers use.
 	UsesFiles, UsesRandom, UsesSubcharts bool
-	// AsksIfPresent is set where a lookup decides whether it makes a CRD.
-	AsksIfPresent bool
-	// SeesCluster is set where it could tell in any way that an earlier install has run.
-	SeesCluster bool
+	// HeedsCluster is set where the state of the cluster could decide whether it makes a CRD, or
+	// what it prepares. That leaves out its APIChecks.
+	HeedsCluster bool
 	// APIChecks are the API versions that it asks the cluster about.
 	APIChecks []string
 
@@ -89,6 +90,8 @@ type Template struct {
 	opaqueGuards []*analysis.Guard
 	// makesOthers is set where it makes objects that are not CRDs, and opaque where it might.
 	makesOthers, opaque bool
+	// hasWebhook is set where its text has a conversion webhook.
+	hasWebhook bool
 }
 
 // DataFile is a file with CRDs that templates read through .Files.

@@ -80,7 +80,7 @@ func (f *finder) jobsOf(
 	for _, document := range documents {
 		text := document.Text
 		if len(rendered) == 0 {
-			text += defaultCommands(script)
+			text += defaultCommands(script, document)
 		}
 		job := f.readJob(instance, script, document.Kinds[0], strings.Join(document.Names, " "), text)
 		ways := instance.waysTo(script, document.Guard)
@@ -104,10 +104,10 @@ func (f *finder) jobsOf(
 // commandValue matches the name of a value that holds a command, its arguments or a script.
 var commandValue = regexp.MustCompile(`(?i)(command|cmd|args|arguments|script)s?$`)
 
-// defaultCommands returns the commands in the default values that a script reads, as those of a container.
-func defaultCommands(script *analysis.Script) string {
+// defaultCommands returns the commands in the default values that a document reads, as those of a container.
+func defaultCommands(script *analysis.Script, document analysis.Document) string {
 	var words []string
-	for path := range script.Reads() {
+	for _, path := range document.Reads() {
 		if commandValue.MatchString(path[len(path)-1]) {
 			words = append(words, valuetree.Strings(valuetree.At(script.Chart.Helm.Values, path))...)
 		}

@@ -28,6 +28,11 @@ func (s *splitter) otherCaveats() []string {
 			"defaults under global into each subchart. To remove one with null, or to give a table another type, "+
 			"also set SUBCHART.global.KEY=null at every depth.")
 	}
+	if !s.needs.NestsGroups {
+		caveats = append(caveats, fmt.Sprintf(
+			"Leave each key of %s.groups unset rather than true. Upstream has a value named groups too, "+
+				"so Helm would let true override installOnce, and the install then fails.", s.name))
+	}
 	if len(s.skipping) > 0 {
 		caveats = append(caveats, fmt.Sprintf(
 			"Upstream can leave out a CRD that the cluster already has, and its upgrade would then delete it. "+

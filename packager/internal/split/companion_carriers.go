@@ -3,6 +3,7 @@ package split
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/crdsplit/crdsplit/internal/format"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
@@ -15,7 +16,7 @@ const (
 	// an aliased chart only if the top chart declares it. So the value turns the default carriers
 	// off in a release of the companion, and leaves them on in the parent, whatever becomes of the
 	// parent's values.yaml.
-	standaloneAlias = "standalone"
+	standaloneAlias = "crd-standalone-marker"
 	standaloneChart = "crd-standalone"
 	// neverValue and neverTag are false in the companion's values. The tag is for an umbrella chart
 	// whose nested aliases hide the value from Helm's conditions.
@@ -23,18 +24,33 @@ const (
 	neverTag   = "crdsplit-never"
 )
 
+// canNestGroups tells whether the companion can have groupsChart. Helm fails if the top chart has a
+// value of a nested chart's name that is not a table, so upstream must have no use for such a value.
+// Without that chart each carrier lists its conditions, and a group that is set to true hides the others.
+func (s *splitter) canNestGroups() bool {
+	value := s.inv.Default.Values[groupsChart]
+	_, isTable := value.(map[string]any)
+	return isTable || value == nil && !s.inv.TopKeys[groupsChart] || s.isShared()
+}
+
 func (s *splitter) buildCompanionCarriers() {
+	byDefault := []string{"installOnce", "internal.vendored", standaloneAlias + ".delivers"}
 	groups := newNested(groupsChart, "holds one chart for each API group, under the switch of that group")
 	taken := nameSet{}
 	for _, r := range s.companionRuns() {
-		key := format.GroupKey(r.group)
-		carrier := newCarrier(taken.take(format.CarrierDefault+"_"+key, ""), r.objects, key)
-		groups.children = append(groups.children, carrier)
-		s.planCarrier(r, planCarrier{Path: []string{s.name, groupsChart, carrier.Name}, Obeys: []string{"enabled"}})
+		name := taken.take(format.CarrierDefault+"_"+format.GroupKey(r.group), "")
+		if s.canNestGroups() {
+			groups.children = append(groups.children, newCarrier(name, r.objects, format.GroupKey(r.group)))
+			s.planCarrier(r, planCarrier{Path: []string{s.name, groupsChart, name}, Obeys: []string{"enabled"}})
+			continue
+		}
+		conditions := append([]string{groupValue(r.group)}, byDefault...)
+		s.carriers.inCompanion = append(s.carriers.inCompanion, newCarrier(name, r.objects, conditions...))
+		s.planCarrier(r, planCarrier{Path: []string{s.name, name}, Obeys: []string{groupValue(r.group), "installOnce"}})
 	}
 
-	if len(groups.children) > 0 {
-		groups.Condition = "installOnce,internal.vendored," + standaloneAlias + ".delivers"
+	if len(s.companionRuns()) > 0 {
+		groups.Condition = strings.Join(byDefault, ",")
 		marker := newNested(standaloneChart, "turns crds/ off where the companion is a release of its own")
 		marker.Alias = standaloneAlias
 		marker.files = []chartfile.File{{Name: "values.yaml", Data: []byte("delivers: false\n")}}
@@ -51,7 +67,7 @@ func (s *splitter) buildCompanionCarriers() {
 }
 
 // addOnlyOnce adds a carrier for each API group of some CRDs that only installOnce=true delivers.
-// Where the chart of groups is on by default, they stand beside it and list their conditions.
+// Where the chart of groups is on by default or missing, they stand beside it and list their conditions.
 func (s *splitter) addOnlyOnce(groups *nested, kind string, crds []folderObject) {
 	byGroup := map[string][]folderObject{}
 	for _, crd := range crds {
@@ -69,7 +85,7 @@ func (s *splitter) addOnlyOnce(groups *nested, kind string, crds []folderObject)
 			beside = slices.Insert(beside, 0, groupsChart+"."+format.CarrierAlone)
 		}
 
-		if len(s.companionRuns()) == 0 {
+		if len(s.companionRuns()) == 0 && s.canNestGroups() {
 			groups.children = append(groups.children, newCarrier(name, byGroup[group], inside...))
 			planned.Path = []string{s.name, groupsChart, name}
 		} else {

@@ -26,7 +26,7 @@ func (s *splitter) freeze(ctx context.Context) error {
 	if len(crds) == 0 {
 		return nil
 	}
-	elsewhere, err := s.renderCRDs(ctx, s.engine, render.Request{Release: discover.OtherRelease})
+	elsewhere, err := s.renderElsewhere(ctx)
 	if err != nil {
 		return err
 	}
@@ -57,16 +57,14 @@ type origin struct{ path, name string }
 
 func originOf(crd render.Object) origin { return origin{crd.From.Path, crd.Name()} }
 
-// renderCRDs runs only the templates that CRDs need, with the values of the set.
-func (s *splitter) renderCRDs(
-	ctx context.Context, engine *render.Engine, request render.Request,
-) (map[origin]*manifest.Object, error) {
+// renderElsewhere runs only the templates that CRDs need, with the values of the set, for another release.
+func (s *splitter) renderElsewhere(ctx context.Context) (map[origin]*manifest.Object, error) {
 	templates := s.imitatedTemplates()
-	request.Values = s.inv.CRDValues
+	request := render.Request{Values: s.inv.CRDValues, Release: discover.OtherRelease}
 	request.Only = func(c *chartfile.Chart, file string) bool {
 		return slices.ContainsFunc(templates, func(t *discover.Template) bool { return t.Chart == c && t.File == file })
 	}
-	rendering, err := discover.Render(ctx, engine, s.inv.Chart, request, manifest.Heads)
+	rendering, err := discover.Render(ctx, s.engine, s.inv.Chart, request, manifest.Heads)
 	if err != nil {
 		return nil, err
 	}

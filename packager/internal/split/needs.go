@@ -31,6 +31,8 @@ type needs struct {
 	// HasCarriers is set if the templates check the carriers, and ChecksOnce if they also compare
 	// what installOnce=true delivers with what the values ask for.
 	HasCarriers, ChecksOnce bool
+	// NestsGroups is set if the companion can keep its carriers in the chart of groups.
+	NestsGroups bool
 	// CarriesByDefault is set if the companion delivers crds/ in the parent with no values given.
 	CarriesByDefault bool
 	// HasOnlyOnce is set if the companion has carriers that only installOnce=true turns on, and
@@ -45,8 +47,9 @@ type needs struct {
 	Random bool
 	// NamesVary is set if values name some CRD.
 	NamesVary bool
-	// SkipsItself is set if upstream may leave a CRD out once the cluster has it.
-	SkipsItself bool
+	// SkipsItself is set if upstream may leave a CRD out once the cluster has it, and
+	// SkippedNamesVary if values name such a CRD.
+	SkipsItself, SkippedNamesVary bool
 	// Strip is set if the descriptions are removed from the schemas.
 	Strip bool
 }
@@ -61,7 +64,8 @@ func (s *splitter) findNeeds() needs {
 		ParentReads:      anyTemplate(func(t *discover.Template) bool { return t.Stays != "" }),
 		NamesVary:        anyTemplate(func(t *discover.Template) bool { return t.DynamicNames }),
 		Random:           slices.ContainsFunc(s.imitatedTemplates(), usesRandom),
-		SkipsItself:      anyTemplate(s.maySkip),
+		SkipsItself:      len(s.skipping) > 0,
+		SkippedNamesVary: anyTemplate(func(t *discover.Template) bool { return t.DynamicNames && s.skipping[t.Ref] }),
 		Strip:            s.opts.StripDescriptions,
 		CarriesByDefault: len(s.companionRuns()) > 0,
 		TurnsOffAlone:    len(s.aloneCRDs()) > 0,
@@ -82,8 +86,9 @@ func (s *splitter) findNeeds() needs {
 	hasOtherHome := slices.ContainsFunc(s.placement.runs, func(r *run) bool {
 		return r.group != "" && r.home != homeCompanion
 	})
-	n.ParentTakesPart = !n.Shared && (n.Imitates || hasOtherHome)
-	n.HasCarriers = n.Imitates || hasOtherHome
+	n.NestsGroups = s.canNestGroups()
+	n.HasCarriers = n.Imitates || hasOtherHome || !n.NestsGroups
+	n.ParentTakesPart = !n.Shared && n.HasCarriers
 	n.ChecksOnce = n.Imitates
 
 	n.MayDiffer = n.Imitates || s.hasDifferingStatic()

@@ -155,7 +155,8 @@ func (s *splitter) rewriteTemplate(ref discover.Ref, f chartfile.File) chartfile
 	if at >= 0 {
 		f.Data = s.stub(s.inv.Templates[at])
 	} else if s.inv.FolderReaders[ref] {
-		s.noteEdit(ref, "It reads the files of crds/ from "+format.RelocatedFolder+"/, where Helm does not install them.")
+		s.noteEdit(ref, "It reads the files of crds/ from "+format.RelocatedFolder+
+			"/, where Helm does not install them.")
 		f.Data = []byte(s.templateText(ref))
 	}
 	if render.IsPartial(f.Name) && bytes.Contains(f.Data, []byte("kind: "+manifest.CRDKind)) {

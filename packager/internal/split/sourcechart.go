@@ -92,8 +92,8 @@ func (s *splitter) upstreamHelpers() []byte {
 	for _, ref := range s.inv.Helpers {
 		_, defines := hoistDefines(s.templateText(ref))
 		for _, define := range defines {
-			isUsed := slices.ContainsFunc(templates, func(t *discover.Template) bool { return t.MayInclude(define.name) })
-			if isUsed && (!define.empty || byName[define.name] == "") {
+			uses := func(t *discover.Template) bool { return t.MayInclude(define.name) }
+			if slices.ContainsFunc(templates, uses) && (!define.empty || byName[define.name] == "") {
 				byName[define.name] = define.text + "\n"
 			}
 		}
@@ -109,7 +109,7 @@ func (s *splitter) upstreamHelpers() []byte {
 
 	// A template that skips a CRD which it finds in the cluster gets a copy that finds none.
 	// Otherwise the companion could neither adopt nor upgrade that CRD.
-	asking := filter(s.inv.Templates, func(t *discover.Template) bool { return s.skipping[t.Ref] })
+	asking := filter(templates, func(t *discover.Template) bool { return s.skipping[t.Ref] })
 	for _, t := range asking {
 		byName[s.sourceName(t.Ref)] = string(s.wrapped(t.Ref, s.sourceName(t.Ref)))
 	}
@@ -119,7 +119,7 @@ func (s *splitter) upstreamHelpers() []byte {
 		text.WriteString(byName[name])
 	}
 	if len(asking) > 0 {
-		return []byte(findNoCRDs(text.String()))
+		return []byte(findNothing(text.String()))
 	}
 	return []byte(text.String())
 }
@@ -149,7 +149,8 @@ func (s *splitter) fileCharts() []*nested {
 			isForHelm := strings.HasPrefix(f.Name, "charts/") || strings.HasPrefix(f.Name, "requirements.")
 			switch {
 			case inFolder && s.relocates(n.Chart):
-				chart.files = append(chart.files, chartfile.File{Name: format.RelocatedFolder + "/" + rest, Data: f.Data})
+				relocated := format.RelocatedFolder + "/" + rest
+				chart.files = append(chart.files, chartfile.File{Name: relocated, Data: f.Data})
 			case !inFolder && !isForHelm && f.Name != ignoreFile:
 				chart.files = append(chart.files, chartfile.File{Name: f.Name, Data: f.Data})
 			}

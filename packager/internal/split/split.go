@@ -51,7 +51,7 @@ type splitter struct {
 	// frozen are the templated CRDs of the set as files for crds/, and tied those that cannot be files.
 	frozen []folderObject
 	tied   []Tied
-	// skipping holds the templates that leave a CRD out once the cluster has it.
+	// skipping holds the templates that may leave a CRD out once the cluster has it.
 	skipping map[discover.Ref]bool
 	// flips holds the gates whose state changes values that a template of CRDs may read.
 	flips    map[*discover.Instance]flip
@@ -84,9 +84,7 @@ func Split(ctx context.Context, engine *render.Engine, inv *discover.Inventory, 
 	if err := s.freeze(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.findSkipping(ctx); err != nil {
-		return nil, err
-	}
+	s.skipping = s.findSkipping()
 	s.flips = s.findFlips()
 	s.buildCarriers()
 	s.static, s.copies = s.staticCopies()

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"text/template/parse"
 
-	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
@@ -55,8 +54,13 @@ func (f *facts) readCall(c call, s scope, u use) {
 		f.traits |= usesTpl
 		u = min(u, useWhole)
 	case "lookup":
-		if mayLookUpCRDs(c) {
-			f.traits |= SeesCluster
+		f.traits |= seesCluster
+		u = useWhole
+	case "len":
+		for _, arg := range args {
+			if files := s.eval(arg); files.lastStep() == "Files" {
+				f.readFiles(files.route, allFiles)
+			}
 		}
 		u = useWhole
 	default:
@@ -73,15 +77,6 @@ func (f *facts) readCall(c call, s scope, u use) {
 	}
 }
 
-// mayLookUpCRDs tells whether a call of lookup names no other kind.
-func mayLookUpCRDs(c call) bool {
-	if len(c.args) < 2 {
-		return false
-	}
-	kind, isConstant := stringArgs(c.args[1:2])
-	return !isConstant || kind[0] == manifest.CRDKind
-}
-
 // withoutBareValues returns the arguments of a call that picks a key, less .Values where that is the table.
 func withoutBareValues(c call, s scope) []parse.Node {
 	return slices.DeleteFunc(slices.Clone(c.args), func(arg parse.Node) bool {
@@ -93,6 +88,7 @@ func withoutBareValues(c call, s scope) []parse.Node {
 
 // readWrite notes a call that changes its first argument.
 func (f *facts) readWrite(c call, s scope) {
+	f.traits |= assigns
 	if len(c.args) < 2 {
 		return
 	}

@@ -15,23 +15,48 @@ type Document struct {
 	Kinds, Names []string
 	// Guard is that of the first kind.
 	Guard *Guard
+
+	expressions []expression
+}
+
+// Reads returns the paths of the values that go into the document, in order and each once.
+func (d Document) Reads() [][]string {
+	var f facts
+	for _, e := range d.expressions {
+		f.read(e.pipe, e.scope, usePart)
+	}
+	var paths [][]string
+	for _, path := range f.reads {
+		if !slices.ContainsFunc(paths, func(known []string) bool { return slices.Equal(known, path) }) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // Documents divides the sketch as Helm would divide the output.
 func (k *Sketch) Documents() []Document {
 	var documents []Document
 	offset := 0
+	expressions := k.expressions
 	for _, text := range manifest.Documents(k.text.String()) {
 		lines := text
 		if !strings.HasPrefix(lines, "\n") {
 			lines = "\n" + strings.TrimLeft(lines, " ")
+		}
+		count := 0
+		for count < len(expressions) && expressions[count].offset < offset+len(text) {
+			count++
 		}
 		documents = append(documents, Document{
 			Text:  text,
 			Kinds: kindsIn(lines),
 			Names: namesIn(lines),
 			Guard: k.guardAt(offset + strings.Index(text, "\nkind:") + 1),
+
+			expressions: expressions[:count],
 		})
+		expressions = expressions[count:]
 		offset += len(text) + len("\n---")
 	}
 	return documents

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-	"sync"
 	"text/template/parse"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
@@ -40,12 +39,6 @@ func (p *Program) Exposure() Exposure {
 		program:  p,
 		routes:   map[*facts][][]string{},
 	}
-	s.traitsOfDefines = sync.OnceValue(func() (traits Trait) {
-		for _, tree := range p.defines {
-			traits |= factsOf(tree).traits
-		}
-		return traits
-	})
 	hasValues := map[*chartfile.Chart]bool{}
 	for _, script := range p.Scripts {
 		s.note(script.Ref, script.traits, s.printedBy(script.body))
@@ -66,8 +59,6 @@ type survey struct {
 	program *Program
 	// routes has the result of printedBy for each tree.
 	routes map[*facts][][]string
-	// traitsOfDefines returns what any named template may do.
-	traitsOfDefines func() Trait
 }
 
 func (s *survey) note(ref Ref, traits Trait, routes [][]string) {
@@ -122,7 +113,7 @@ func (s *survey) addText(ref Ref, text []byte) {
 // addComputed is for a script that computes the name of what it includes. To hide more does no harm,
 // so every named template counts for that. Only one whose name fits counts for what is printed.
 func (s *survey) addComputed(script *Script) {
-	s.note(script.Ref, s.traitsOfDefines(), nil)
+	s.note(script.Ref, s.program.traitsOfDefines(), nil)
 	for _, f := range script.used {
 		if !f.has(computesNames) {
 			continue

@@ -33,11 +33,14 @@ const (
 	UsesSubcharts
 	// UsesAllValues means that it prints or walks .Values as a whole.
 	UsesAllValues
-	// SeesCluster means that it may look up CRDs, asks for an API version that is not a constant, or
-	// tells an upgrade from an install.
-	SeesCluster
 	// MayReadAnyFile means that it walks .Files as a whole, or that a value can name any of them.
 	MayReadAnyFile
+	// seesCluster means that it calls lookup, asks for an API version that is not a constant, or
+	// tells an upgrade from an install.
+	seesCluster
+	// assigns means that it changes a variable or a dict, and jumps that it has a break or a continue.
+	assigns
+	jumps
 	// holdsValues means that it has all of .Values in hand, for more than to take one key of it.
 	holdsValues
 	// listsSubcharts and listsDependencies mean that it has .Subcharts or .Chart.Dependencies in hand.
@@ -110,6 +113,8 @@ func (f *facts) readList(list *parse.ListNode, s scope) {
 				f.read(node.Pipe, s, usePart)
 			}
 			s = s.declare(node.Pipe)
+		case *parse.BreakNode, *parse.ContinueNode:
+			f.traits |= jumps
 		case *parse.TemplateNode:
 			f.literals = append(f.literals, node.Name)
 			f.read(node.Pipe, s, usePart)
@@ -177,6 +182,9 @@ func (f *facts) read(node parse.Node, s scope, u use) {
 		if node == nil {
 			return
 		}
+		if node.IsAssign {
+			f.traits |= assigns
+		}
 		f.readCall(lastCall(node), s, u)
 	case *parse.ChainNode:
 		f.read(node.Node, s, usePart)
@@ -220,7 +228,7 @@ func (f *facts) readField(name string, value term) {
 	case "Dependencies":
 		f.traits |= listsDependencies
 	case "APIVersions", "IsInstall", "IsUpgrade", "Revision":
-		f.traits |= SeesCluster
+		f.traits |= seesCluster
 	}
 }
 

@@ -13,7 +13,7 @@ func (f *facts) readMethod(c call, s scope) {
 	if method == "Has" && areConstant {
 		f.apiChecks = append(f.apiChecks, args...)
 	} else if method == "Has" {
-		f.traits |= SeesCluster
+		f.traits |= seesCluster
 	}
 	route := s.eval(c.args[0]).route
 	if len(route) < 2 || route[len(route)-2] != "Files" {
@@ -49,7 +49,9 @@ func mayBeInFolder(path parse.Node, s scope) bool {
 	switch node := path.(type) {
 	case *parse.StringNode:
 		start, _, _ := strings.Cut(node.Text, "%")
-		return strings.HasPrefix("crds/", start) || strings.HasPrefix(start, "crds/")
+		const folder = "crds/"
+		shared := min(len(start), len(folder))
+		return start[:shared] == folder[:shared]
 	case *parse.VariableNode:
 		if bound := s.lookup(node.Ident[0]); len(node.Ident) == 1 && bound.definition != nil {
 			return mayBeInFolder(bound.definition, bound.outer)

@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"text/template/parse"
 
 	helmchart "helm.sh/helm/v3/pkg/chart"
@@ -62,6 +63,8 @@ type Program struct {
 	// defines has the named templates that win, and owners the file that each tree is in.
 	defines map[string]*parse.Tree
 	owners  map[*parse.Tree]Ref
+	// traitsOfDefines returns what any of those may do.
+	traitsOfDefines func() Trait
 }
 
 type templateFile struct {
@@ -78,6 +81,12 @@ func Read(engine *render.Engine, folders []Folder) (*Program, error) {
 		defines:    map[string]*parse.Tree{},
 		owners:     map[*parse.Tree]Ref{},
 	}
+	p.traitsOfDefines = sync.OnceValue(func() (traits Trait) {
+		for _, tree := range p.defines {
+			traits |= factsOf(tree).traits
+		}
+		return traits
+	})
 	var files []*templateFile
 	for _, folder := range folders {
 		for _, template := range folder.Chart.Helm.Templates {

@@ -28,6 +28,8 @@ type Sketch struct {
 	script *Script
 	text   strings.Builder
 	pieces []piece
+	// expressions are those that were printed, tested or looped over, in order.
+	expressions []expression
 	// opaque is set where some output could be any object at all.
 	opaque bool
 
@@ -43,6 +45,13 @@ type Sketch struct {
 type piece struct {
 	offset int
 	guard  *Guard
+}
+
+// expression is a pipeline whose output starts at an offset of the text.
+type expression struct {
+	offset int
+	pipe   *parse.PipeNode
+	scope  scope
 }
 
 // Sketch draws the script's output.
@@ -130,6 +139,7 @@ func (k *Sketch) drawList(list *parse.ListNode, s scope, guard *Guard) {
 			k.write(node.Text, guard)
 		case *parse.ActionNode:
 			if len(node.Pipe.Decl) == 0 {
+				k.expressions = append(k.expressions, expression{k.text.Len(), node.Pipe, s})
 				k.drawOutput(node.Pipe, s, guard)
 			}
 			s = s.declare(node.Pipe)
@@ -137,6 +147,7 @@ func (k *Sketch) drawList(list *parse.ListNode, s scope, guard *Guard) {
 			k.drawInclude(node.Name, s.eval(node.Pipe), guard)
 		default:
 			if branch := render.Branch(node); branch != nil {
+				k.expressions = append(k.expressions, expression{k.text.Len(), branch.Pipe, s})
 				k.atJoint = true
 				k.drawList(branch.List, s.enter(branch), &Guard{branch.Pipe, true, s, guard})
 				k.atJoint = true

@@ -54,17 +54,9 @@ func (s *Script) WaysTo(guard *Guard) Ways {
 	return (&solver{script: s}).meet(guard)
 }
 
-// AsksCluster tells whether a guard of the script depends on a lookup.
-func (s *Script) AsksCluster(guard *Guard) bool {
-	v := &solver{script: s}
-	v.meet(guard)
-	return v.metLookup
-}
-
 type solver struct {
-	script    *Script
-	steps     int
-	metLookup bool
+	script *Script
+	steps  int
 }
 
 func (v *solver) meet(guard *Guard) Ways {
@@ -115,8 +107,6 @@ func (v *solver) solveCall(c call, want bool, s scope) Ways {
 		return v.solveEqual(first, last, wantEqual, s).and(v.solveEqual(last, first, wantEqual, s))
 	case "hasKey":
 		return v.solve(pipeOf("get", c.args...), want, s)
-	case "lookup":
-		v.metLookup = true
 	case "include":
 		if name, dot, isConstant := c.included(); isConstant && want {
 			return v.solveInclude(name, s.eval(dot))

@@ -10,7 +10,7 @@ condition at all. This fails where a chart is on that its condition has turned o
   {{- end }}
 [[- if .HasOnlyOnce ]]
   {{- $isOnce := eq (toString .Values.installOnce) "true" }}
-[[- if .CarriesByDefault ]]
+[[- if or .CarriesByDefault (not .NestsGroups) ]]
   {{- $hasTrueGroup := has true (values (.Values.groups | default dict)) }}
   {{- $onlyOnce := keys .Subcharts | join " " | regexMatch "\\b(once|alone)_" }}
   {{- $ignored = or $ignored (and $onlyOnce (not $isOnce) (not $hasTrueGroup)) }}

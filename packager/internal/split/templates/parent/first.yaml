@@ -1,6 +1,6 @@
 {{- /*
 Added by crdsplit. Its path makes Helm run it before upstream's templates. One of
-those could list what the split added, so that is hidden until the last template.
+those could list what the split added, so that is hidden from them.
 */}}
 [[- if .ParentTakesPart ]]
 {{- template "crdsplit.enter" . }}
@@ -8,7 +8,19 @@ those could list what the split added, so that is hidden until the last template
 {{- $_ := set (get . "crdsplit.state") "subcharts" (omit .Subcharts) }}
 [[- end ]]
 [[- end ]]
-[[- range .Hosts ]]
+[[- if or .HidesValues .HidesSubcharts ]]
+{{- $toRestore := list }}
+[[- end ]]
+[[- if .HidesValues ]]
+{{- if not .Chart.IsRoot }}
+  {{- /* An umbrella chart must still see all of its values. Only Table gives their type to a copy. */}}
+  {{- $_ := set .Values "crdsplit-copy" (omit .Values) }}
+  {{- $copy := .Values.Table "crdsplit-copy" }}
+  {{- $toRestore = list (dict "from" $copy "into" (unset .Values "crdsplit-copy")) }}
+  {{- $_ = set . "Values" $copy }}
+{{- end }}
+[[- end ]]
+[[- range $host := .Hosts ]]
 [[- $values := ".Values" ]]
 [[- $scope := "$" ]]
 [[- if .Path ]]
@@ -16,24 +28,26 @@ those could list what the split added, so that is hidden until the last template
 [[- $scope = printf "(dig %s dict .Subcharts)" (quote .Route) ]]
 [[- end ]]
 [[- if $.HidesValues ]]
-{{- template "crdsplit.hide" dict "top" $ "from" [[ $values ]] "keys" [[ printf "%q" .Added ]] }}
+{{- template "crdsplit.hide" dict "from" [[ $values ]] "keys" [[ printf "%q" .Added ]] }}
 [[- end ]]
 [[- if $.HidesSubcharts ]]
-{{- template "crdsplit.hide" dict "top" $ "from" [[ $scope ]].Subcharts "keys" [[ printf "%q" .Added ]] }}
+{{- with [[ $scope ]].Subcharts }}
+  {{- $toRestore = append $toRestore (dict "from" (omit .) "into" .) }}
+  {{- template "crdsplit.hide" dict "from" . "keys" [[ printf "%q" $host.Added ]] }}
+{{- end }}
 [[- end ]]
 [[- if $.HidesDependencies ]]
 {{- template "crdsplit.keepDeclared" dict "scope" [[ $scope ]] "declared" (dict [[ quote .Declared ]]) }}
 [[- end ]]
 [[- end ]]
 [[- if or .HidesValues .HidesSubcharts ]]
+{{- $_ := set . "crdsplit.toRestore" $toRestore }}
 
-{{- /* Takes the keys that match .keys out of the dict .from, and notes them in the context .top. */}}
+{{- /* Takes the keys that match .keys out of the dict .from. */}}
 {{- define "crdsplit.hide" }}
-  {{- range $key := keys (.from | default dict) }}
+  {{- range $key := keys .from }}
     {{- if regexMatch $.keys $key }}
-      {{- $entry := dict "from" $.from "key" $key "value" (get $.from $key) }}
-      {{- $_ := set $.top "crdsplit.hidden" (append (get $.top "crdsplit.hidden" | default list) $entry) }}
-      {{- $_ = unset $.from $key }}
+      {{- $_ := unset $.from $key }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -81,7 +81,7 @@ delete them. This prints such a CRD once more, as it is, to give it the keep pol
 {{- define "crdsplit.keepSkipped" }}
   {{- $state := . }}
   {{- $search := dict "release" $state.release "names" ($state.plan.skipping | default list) }}
-[[- if .NamesVary ]]
+[[- if .SkippedNamesVary ]]
   {{- template "crdsplit.addOwnedNames" $search }}
 [[- end ]]
   {{- $skipped := uniq $search.names }}
@@ -91,6 +91,13 @@ delete them. This prints such a CRD once more, as it is, to give it the keep pol
   {{- range $skipped }}
     {{- $crd := dict "name" . "release" $state.release }}
     {{- if and (include "crdsplit.isExposed" $crd) (include "crdsplit.owns" $crd) }}
+[[- if .SkippedNamesVary ]]
+      {{- /* In an umbrella it may be another chart's, and this old copy could then replace a new one. */}}
+      {{- if not (or $state.parent.Chart.IsRoot (has . ($state.plan.skipping | default list))) }}
+        {{- $protect := replace "@release@" $state.release.Name $state.plan.commands.protect | replace "@namespace@" $state.release.Namespace }}
+        {{- fail (printf "[crdsplit:guard] This upgrade could make Helm delete the CRD %s, and all its custom resources, because it does not have the annotation helm.sh/resource-policy=keep yet. One command adds that annotation: %s" . $protect) }}
+      {{- end }}
+[[- end ]]
       {{- $_ := set $crd "metadata" (pick $crd.live.metadata "name" "labels" "annotations") }}
       {{- $_ = set $crd "before" (pick $crd.live "apiVersion" "kind" | toYaml) }}
       {{- $_ = set $crd "after" (print "spec: " (toJson $crd.live.spec)) }}

@@ -1,7 +1,9 @@
 {{- /* Added by crdsplit. Its name makes Helm run it after every other template. */}}
 [[- if or .HidesValues .HidesSubcharts ]]
-{{- range get . "crdsplit.hidden" | default list }}
-  {{- $_ := set .from .key .value }}
+{{- range $table := get . "crdsplit.toRestore" | default list }}
+  {{- range $key, $value := .from }}
+    {{- $_ := set $table.into $key $value }}
+  {{- end }}
 {{- end }}
 [[- end ]]
 [[- if .ParentTakesPart ]]
