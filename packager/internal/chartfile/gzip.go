@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"io"
 	"slices"
 	"sync"
 	"unsafe"
@@ -158,9 +159,11 @@ func segmentOf(data []byte) []byte {
 	if known, ok := knownSegments.Get(key); ok {
 		return known
 	}
-	segment := deflate(data)
-	knownSegments.Put(key, segment, cap(segment))
-	return segment
+	var segment bytes.Buffer
+	segment.Grow(len(data) / 8)
+	_ = Deflate(&segment, nil, data) // A bytes.Buffer takes every write.
+	knownSegments.Put(key, segment.Bytes(), segment.Cap())
+	return segment.Bytes()
 }
 
 var compressors = sync.Pool{New: func() any {
@@ -168,13 +171,14 @@ var compressors = sync.Pool{New: func() any {
 	return w
 }}
 
-func deflate(data []byte) []byte {
-	var segment bytes.Buffer
-	segment.Grow(len(data) / 8)
+// Deflate writes data as it compresses in an archive, where it follows the text in context. It ends on a
+// whole byte, so the results of several calls can be joined.
+func Deflate(out io.Writer, context, data []byte) error {
 	compressor := compressors.Get().(*flate.Writer)
 	defer compressors.Put(compressor)
-	compressor.Reset(&segment)
-	_, _ = compressor.Write(data) // A bytes.Buffer takes every write.
-	_ = compressor.Flush()
-	return segment.Bytes()
+	compressor.ResetDict(out, context)
+	if _, err := compressor.Write(data); err != nil {
+		return err
+	}
+	return compressor.Flush()
 }

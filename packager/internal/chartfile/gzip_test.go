@@ -3,6 +3,7 @@ package chartfile
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"strings"
@@ -53,5 +54,21 @@ func TestCopiesOfACRDShareTheSegmentOfItsSpec(t *testing.T) {
 		if file[start:end] != spec {
 			t.Errorf("the block of %.30q is at %d to %d", file, start, end)
 		}
+	}
+}
+
+// The forecast of sizes shares its compressors with the archives, whose bytes must not depend on it.
+func TestDeflateKeepsNothingOfAnEarlierCall(t *testing.T) {
+	data := []byte(strings.Repeat("description: The name of the thing.\n", 100))
+	var before, withContext, after bytes.Buffer
+	err := errors.Join(Deflate(&before, nil, data), Deflate(&withContext, data, data), Deflate(&after, nil, data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if withContext.Len() >= before.Len() {
+		t.Errorf("it takes %d bytes after a copy of itself, and %d alone", withContext.Len(), before.Len())
+	}
+	if !bytes.Equal(before.Bytes(), after.Bytes()) {
+		t.Error("the same data gave other bytes the second time")
 	}
 }

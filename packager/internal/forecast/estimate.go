@@ -5,9 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/klauspost/compress/flate"
 	"helm.sh/helm/v3/pkg/chart"
 
 	"github.com/crdsplit/crdsplit/packager/internal/cache"
@@ -114,19 +112,10 @@ func (e *estimator) flush() {
 	e.window = slices.Delete(e.window, 0, len(e.window)-e.context)
 }
 
-var compressors = sync.Pool{New: func() any {
-	w, _ := flate.NewWriter(nil, 5) // It fails only for an unknown level.
-	return w
-}}
-
 // compressedSize estimates what batch takes at gzip's best level, where it follows context.
 func compressedSize(context, batch []byte) float64 {
 	var light counter
-	compressor := compressors.Get().(*flate.Writer)
-	defer compressors.Put(compressor)
-	compressor.ResetDict(&light, context)
-	_, _ = compressor.Write(batch) // A counter takes every write.
-	_ = compressor.Close()
+	_ = chartfile.Deflate(&light, context, batch) // A counter takes every write.
 	return atBestLevel(len(batch), int(light))
 }
 

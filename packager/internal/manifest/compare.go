@@ -59,23 +59,15 @@ func (v View) Compare(a, b Object) (*Difference, error) {
 
 // comparison identifies a comparison of two bodies.
 type comparison struct {
-	a, b                     bodyKey
+	a, b                     cache.Key
 	specOnly, noDescriptions bool
-}
-
-// bodyKey identifies the text before an object's metadata, and the text after it.
-type bodyKey [2]cache.Key
-
-func (o Object) bodyKey() bodyKey {
-	before, after := o.body()
-	return bodyKey{cache.KeyOfString(before), cache.KeyOfString(after)}
 }
 
 // knownDifferences spares parsing the same two bodies in every mode and version. Nil is for equal ones.
 var knownDifferences = cache.New[comparison, *Difference](1 << 20)
 
 func (v View) compareBodies(a, b Object) (*Difference, error) {
-	key := comparison{a.bodyKey(), b.bodyKey(), v.SpecOnly, v.NoDescriptions}
+	key := comparison{a.bodyKey(cache.KeyOfString), b.bodyKey(cache.KeyOfString), v.SpecOnly, v.NoDescriptions}
 	const bytesPerDifference = 400
 	return knownDifferences.Remember(key, bytesPerDifference, func() (*Difference, error) {
 		treeA, err := v.decodeBody(a)

@@ -84,8 +84,14 @@ func BodyKey(doc string) cache.Key {
 	if !hasHead {
 		return cache.KeyOf(doc)
 	}
-	before, after := head.body()
-	return cache.KeyOf([2]string{before, after})
+	// The document may be a caller's, so it cannot be known by its place in memory.
+	return head.bodyKey(cache.KeyOf[string])
+}
+
+// bodyKey identifies the text before an object's metadata and the text after it, each by keyOf.
+func (o Object) bodyKey(keyOf func(string) cache.Key) cache.Key {
+	before, after := o.body()
+	return keyOf(before).Then(keyOf(after))
 }
 
 // ParseHead reads the head of a block mapping by itself. It fails where only the whole can be read.

@@ -1,7 +1,6 @@
 package splitter
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -221,9 +220,9 @@ func (w *work) proveAtLength(ctx context.Context, p *proof, seed uint64, progres
 
 // verifyMirrored holds a chart without a companion to be upstream's, with nothing to split.
 func (w *work) verifyMirrored(ctx context.Context, chart *chartfile.Chart) error {
-	if name := firstDifferentFile(w.chart, chart); name != "" {
+	if changes := chartfile.Changes(w.chart.Flatten(), chart.Flatten()); len(changes) > 0 {
 		return fmt.Errorf("%w: the second chart has no companion, and its %s is not upstream's; "+
-			"give upstream first, then the parent that crdsplit wrote", ErrProof, name)
+			"give upstream first, then the parent that crdsplit wrote", ErrProof, changes[0].Name)
 	}
 	if w.isSplit() {
 		return nil
@@ -236,22 +235,4 @@ func (w *work) verifyMirrored(ctx context.Context, chart *chartfile.Chart) error
 	}
 	return fmt.Errorf("%w: the second chart is upstream's own, with its CRDs; give the parent that crdsplit wrote",
 		ErrProof)
-}
-
-// firstDifferentFile returns the name of a file that only one chart has, or that differs, or else "".
-func firstDifferentFile(a, b *chartfile.Chart) string {
-	unmatched := map[string][]byte{}
-	for _, f := range b.Flatten() {
-		unmatched[f.Name] = f.Data
-	}
-	for _, f := range a.Flatten() {
-		if data, ok := unmatched[f.Name]; !ok || !bytes.Equal(data, f.Data) {
-			return f.Name
-		}
-		delete(unmatched, f.Name)
-	}
-	if len(unmatched) == 0 {
-		return ""
-	}
-	return slices.Min(slices.Collect(maps.Keys(unmatched)))
 }
