@@ -156,10 +156,13 @@ func TestInjectedCAIsKept(t *testing.T) {
 	})
 }
 
+// anyFields follows a CRD of testchart, so that its objects may have a spec.
+const anyFields = "        x-kubernetes-preserve-unknown-fields: true\n"
+
 // TestSkippedCRDsSurviveTheFirstUpgrade has each way of leaving out a CRD that exists.
 func TestSkippedCRDsSurviveTheFirstUpgrade(t *testing.T) {
 	unless := func(condition, plural string) string {
-		crd := testchart.CRD(plural+"."+plural+".example.com") + "        x-kubernetes-preserve-unknown-fields: true\n"
+		crd := testchart.CRD(plural+"."+plural+".example.com") + anyFields
 		return "{{- if not (" + condition + ") }}\n" + crd + "{{- end }}\n"
 	}
 	files := testchart.Files{
@@ -189,6 +192,31 @@ func TestSkippedCRDsSurviveTheFirstUpgrade(t *testing.T) {
 		s.must("upgrade app " + s.parent)
 		s.adopt()
 		s.wantAnnotation(ownerName, "app-crds")
+	})
+}
+
+// TestASkippingCompanionSeesTheRestOfTheCluster has CRDs that other APIs and objects choose and shape.
+func TestASkippingCompanionSeesTheRestOfTheCluster(t *testing.T) {
+	const shaped = `annotations: {seen: '{{ include "hasAPI" (list "apps/v1" .) }}'}`
+	const looksUp = `labels: {found: '{{ (lookup "v1" "Namespace" "" "kube-system").kind }}'}`
+	files := testchart.Files{
+		"templates/_helpers.tpl": `{{ define "hasAPI" }}{{ $root := last . }}` +
+			`{{ if $root.Capabilities.APIVersions.Has (first .) }}yes{{ end }}{{ end }}`,
+		"templates/a.yaml": `{{- if include "hasAPI" (list "apiextensions.k8s.io/v1" .) }}` + "\n" +
+			testchart.CRD("as.as.example.com", shaped, looksUp) + anyFields + "{{- end }}",
+		"templates/b.yaml": `{{- if and (.Capabilities.APIVersions.Has "apps/v1") ` +
+			`(not (.Capabilities.APIVersions.Has "bs.example.com/v1")) }}` + "\n" +
+			testchart.CRD("bs.bs.example.com", shaped) + anyFields + "{{- end }}",
+	}
+	eachHelmWith(t, files, func(s *subject) {
+		s.must("install app " + s.original)
+		s.witness()
+		s.adopt()
+		s.wantAnnotation(ownerName, "app-crds")
+		s.wantAnnotation("seen", "yes")
+		if found := s.liveCRD("as").Labels["found"]; found != "Namespace" {
+			s.t.Errorf("the lookup found %q", found)
+		}
 	})
 }
 

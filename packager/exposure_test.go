@@ -35,6 +35,7 @@ func TestPrintsBehindAValue(t *testing.T) {
 		`{{ include "item" (list 1 $) }}`:                        dependencies + " app",
 		`{{ coalesce .Values.none .Chart | toJson }}`:            dependencies + " app",
 		`{{ include (print "dow" .Values.end) . }}`:              "the file .helmignore",
+		`{{ $c := dict }}{{ $c = .Chart }}{{ toJson $c }}`:       dependencies + " app",
 		`{{ omit . "Files" | toJson }}`:                          context + " app",
 		`{{ range $name, $_ := .Files }}{{ $name }}{{ end }}`:    "the file .helmignore",
 		`{{ toJson .Files }}`:                                    "the file .helmignore",
@@ -56,6 +57,8 @@ func TestPrintsBehindAValue(t *testing.T) {
 		`{{ include (print $.Template.BasePath "/_helpers.tpl") . }}`:                     "",
 		`{{ required (toJson .Chart) .Values.text }}`:                                     "",
 		`{{ range $n, $_ := .Files }}{{ if hasPrefix "o" $n }}{{ $n }}{{ end }}{{ end }}`: "",
+		`{{ if eq (kindOf .) "string" }}{{ . }}{{ end }}`:                                 "",
+		`{{ $v := . }}{{ range list "Values" }}{{ $v = get $v . }}{{ end }}{{ $v }}`:      "",
 		`{{ fail (printf "%v" .) }}`:                                                      "",
 	} {
 		t.Run(action, func(t *testing.T) {

@@ -291,37 +291,3 @@ func TestShared(t *testing.T) {
 		t.Error("a group that the chart lacks was accepted")
 	}
 }
-
-// A template may skip a CRD that the cluster has. The parent then reads the cluster on an upgrade.
-func TestSkippingTemplatesAreAnnounced(t *testing.T) {
-	const secret = `lookup "v1" "Secret" "ns" "a"`
-	for _, test := range []struct {
-		before, condition string
-		skips             bool
-	}{
-		{"", `not (.Capabilities.APIVersions.Has "one.io/v1")`, true},
-		{"", `not (.Capabilities.APIVersions.Has (print "one.io/v1/" "Thing"))`, true},
-		{"", `not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "a.one.io")`, true},
-		{"", `not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items`, true},
-		{"", `.Release.IsInstall`, true},
-		{`{{ define "installed" }}{{ if ` + secret + ` }}yes{{ end }}{{ end }}`, `not (include "installed" .)`, true},
-		{`{{ $fresh := true }}{{ if ` + secret + ` }}{{ $fresh = false }}{{ end }}`, `$fresh`, true},
-		{`{{ $d := dict }}{{ $_ := set $d "old" .Release.IsUpgrade }}`, `not $d.old`, true},
-		{"", `tpl .Values.test . | eq "true"`, true},
-		{"", `.Values.prepared`, true},
-		{`{{ $ca := ` + secret + ` }}`, `not .Values.off`, false},
-		{"", `not (.Capabilities.APIVersions.Has "other.io/v1")`, false},
-	} {
-		crd := "{{- if " + test.condition + " }}\n" + testchart.CRD("a.one.io") + "{{- end }}"
-		files := testchart.Files{
-			"Chart.yaml":       testchart.Metadata("app"),
-			"values.yaml":      `{prepared: true, test: '{{ not (.Capabilities.APIVersions.Has "one.io/v1") }}'}`,
-			"templates/z.yaml": `{{ if .Release.IsUpgrade }}{{ $_ := set .Values "prepared" false }}{{ end }}`,
-			"templates/a.yaml": test.before + crd,
-		}
-		readme := testchart.Unpack(t, mustSplit(t, files.Pack(t), packager.SplitOptions{}).Companion.Data)["README.md"]
-		if strings.Contains(readme, "guard=false") != test.skips {
-			t.Errorf("%s: want a caveat: %t, in\n%s", test.condition, test.skips, readme)
-		}
-	}
-}

@@ -70,12 +70,8 @@ func newCandidate(script *analysis.Script) *Template {
 	if t.opaque {
 		t.opaqueGuards = sketch.Guards()
 	}
-	goesByValues := len(t.sites) > 0
-	for _, site := range t.sites {
-		goesByValues = goesByValues && script.GoesByValues(site.Guard)
-		t.DynamicNames = t.DynamicNames || site.Name == ""
-	}
-	t.HeedsCluster = t.HeedsCluster && !goesByValues
+	t.DynamicNames = t.hasSiteNamed("")
+	t.HeedsCluster = t.HeedsCluster && (len(t.sites) == 0 || !sketch.HasSteadyCRDs())
 	return t
 }
 
@@ -133,9 +129,6 @@ func (f *finder) learnFromRenders() map[Ref]bool {
 		case object.IsCRD():
 			madeCRD[t.Ref] = true
 			t.DynamicNames = t.DynamicNames || !t.hasSiteNamed(object.Name())
-			if !t.hasSiteNamed(object.Name()) && t.opaque {
-				t.HeedsCluster = t.script.SeesCluster() // It may come from output whose guards are not known.
-			}
 		default:
 			t.makesOthers = true
 		}

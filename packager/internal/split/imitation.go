@@ -37,8 +37,8 @@ type imitatedTemplate struct {
 	Path      string `json:"path"`
 	BasePath  string `json:"basePath"`
 	MakesCRDs bool   `json:"makesCRDs,omitempty"`
-	// HideAPIs is set if it must see a cluster without APIs, so as not to skip its own CRDs.
-	HideAPIs bool `json:"hideAPIs,omitempty"`
+	// Skips is set if it may leave out a CRD that the cluster has.
+	Skips bool `json:"skips,omitempty"`
 }
 
 // imitatedTemplates returns the templates that the companion runs as a release of its own.
@@ -125,15 +125,13 @@ func (s *splitter) imitation(engine *render.Engine) (imitation, error) {
 				Path:      n.Path + "/" + t.File,
 				BasePath:  n.Path + "/templates",
 				MakesCRDs: slices.Contains(s.inv.Templates, t),
-				HideAPIs:  s.skipping[t.Ref] && !slices.ContainsFunc(t.APIChecks, s.isForeignAPI),
+				Skips:     s.skipping[t.Ref],
 			})
 		}
 	}
 	slices.SortFunc(whole.Templates, func(a, b imitatedTemplate) int { return render.RunOrder(a.Path, b.Path) })
 	return whole, nil
 }
-
-func (s *splitter) isForeignAPI(api string) bool { return !s.isOwnAPI(api) }
 
 // conditionValues returns just those of an instance's values that can enable a subchart.
 func (s *splitter) conditionValues(of *discover.Instance, all map[string]any) map[string]any {

@@ -88,8 +88,10 @@ func (s *splitter) writePlan() (string, error) {
 	if needs.HasCarriers {
 		p.Carriers = s.carriers.plan
 	}
-	if needs.HasTemplates && !needs.Shared {
+	if needs.HasTemplates && (!needs.Shared || needs.SkipsItself) {
 		p.Groups = s.groups()
+	}
+	if needs.HasTemplates && !needs.Shared {
 		p.Guarded = s.templatedNames()
 		p.Skipping = s.skippingNames()
 		p.Commands = s.guardCommands()

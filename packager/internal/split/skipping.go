@@ -31,13 +31,19 @@ func (s *splitter) isOwnAPI(api string) bool {
 	return slices.Contains(s.groups(), group)
 }
 
-// callOfLookup matches the function's name and the start of its first argument.
-var callOfLookup = regexp.MustCompile(`([\s({|])lookup(\s+["$.(])`)
+var (
+	// callOfLookup matches the function's name and the start of its first argument.
+	callOfLookup = regexp.MustCompile(`([\s({|])lookup(\s+["$.(])`)
+	// callOfHas matches the usual way to ask for an API, and captures the way to .Capabilities.
+	callOfHas = regexp.MustCompile(`([\s({|])((?:\$\w*)?(?:\.\w+)*\.Capabilities)\.APIVersions\.Has\b`)
+)
 
-// findNothing makes each lookup in a template return an empty dict, as under helm template.
-func findNothing(source string) string {
+// beforeFirstInstall makes each lookup in a template return an empty dict, as under helm template. It also has
+// the template ask for an API among those that are not the chart's own, which the companion puts in .OtherAPIs.
+func beforeFirstInstall(source string) string {
 	return editActions(source, func(_ action, text string) string {
-		return callOfLookup.ReplaceAllString(text, "${1}omit dict${2}")
+		text = callOfLookup.ReplaceAllString(text, "${1}omit dict${2}")
+		return callOfHas.ReplaceAllString(text, "${1}hasKey ${2}.OtherAPIs")
 	})
 }
 

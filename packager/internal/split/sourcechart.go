@@ -31,7 +31,7 @@ func (s *splitter) sourceChart(ctx context.Context) (chart *nested, helmsDiffer 
 		chart.files = append(chart.files, chartfile.File{Name: name, Data: s.wrapped(t.Ref, s.sourceName(t.Ref))})
 	}
 	if s.needs.HasTemplates {
-		chart.files = append(chart.files, chartfile.File{Name: "helpers.tpl", Data: s.upstreamHelpers()})
+		chart.files = append(chart.files, s.helperFiles()...)
 	}
 	if !s.needs.Imitates {
 		return chart, false, nil
@@ -84,9 +84,36 @@ func (s *splitter) wrapped(ref discover.Ref, name string) []byte {
 	return file
 }
 
-// upstreamHelpers returns what the templates of CRDs may include: the copy of each named template
+// helperFiles returns the named templates that the companion loads as a release of its own. If upstream
+// may skip a CRD that the cluster has, a second file has copies that find none.
+func (s *splitter) helperFiles() []chartfile.File {
+	byName := s.upstreamHelpers()
+	const gathered = "upstream's named templates, for the companion as a release."
+	files := []chartfile.File{{Name: "helpers.tpl", Data: []byte(gather(gathered, byName))}}
+	if !s.needs.SkipsItself {
+		return files
+	}
+	for ref := range s.skipping {
+		byName[s.sourceName(ref)] = string(s.wrapped(ref, s.sourceName(ref)))
+	}
+	const edited = "upstream's templates, edited to see the cluster as before the first install."
+	text := beforeFirstInstall(gather(edited, byName))
+	return append(files, chartfile.File{Name: "first-install.tpl", Data: []byte(text)})
+}
+
+// gather joins named templates, in the order of their names, below a comment that says what they are.
+func gather(what string, byName map[string]string) string {
+	var text strings.Builder
+	text.WriteString("{{- /* Gathered by crdsplit: " + what + " */}}\n")
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		text.WriteString(byName[name])
+	}
+	return text.String()
+}
+
+// upstreamHelpers returns, by name, what the templates of CRDs may include: the copy of each named template
 // that Helm would use, and the files that they include by path.
-func (s *splitter) upstreamHelpers() []byte {
+func (s *splitter) upstreamHelpers() map[string]string {
 	templates := s.imitatedTemplates()
 	byName := map[string]string{}
 	for _, ref := range s.inv.Helpers {
@@ -106,22 +133,7 @@ func (s *splitter) upstreamHelpers() []byte {
 			}
 		}
 	}
-
-	// A template that skips a CRD which it finds in the cluster gets a copy that finds none.
-	// Otherwise the companion could neither adopt nor upgrade that CRD.
-	asking := filter(templates, func(t *discover.Template) bool { return s.skipping[t.Ref] })
-	for _, t := range asking {
-		byName[s.sourceName(t.Ref)] = string(s.wrapped(t.Ref, s.sourceName(t.Ref)))
-	}
-	var text strings.Builder
-	text.WriteString("{{- /* Gathered by crdsplit: upstream's named templates, for the companion as a release. */}}\n")
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		text.WriteString(byName[name])
-	}
-	if len(asking) > 0 {
-		return []byte(findNothing(text.String()))
-	}
-	return []byte(text.String())
+	return byName
 }
 
 // fileChartName names the companion's subchart with a copy of a chart's .Files, or returns ""

@@ -15,16 +15,15 @@ var printers = strings.Fields(`print printf println toString toStrings quote squ
 // readCall notes what a call does, and passes on to its arguments how they are used.
 func (f *facts) readCall(c call, s scope, u use) {
 	args := c.args
+	if slices.Contains(dictChangers, c.function) {
+		f.readWrite(c, s)
+	}
 	switch c.function {
 	case "":
 		f.readMethod(c, s)
 	case "set", "unset":
-		f.readWrite(c, s)
 		u = usePart
-	case "merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite":
-		f.readWrite(c, s)
-		u = max(u, useWhole)
-	case "dict", "list", "tuple", "coalesce", "ternary":
+	case "merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite", "dict", "list", "tuple", "coalesce", "ternary":
 		u = max(u, useWhole)
 	case "index", "get", "dig", "hasKey":
 		args = withoutBareValues(c, s)
@@ -88,11 +87,18 @@ func withoutBareValues(c call, s scope) []parse.Node {
 
 // readWrite notes a call that changes its first argument.
 func (f *facts) readWrite(c call, s scope) {
-	f.traits |= assigns
 	if len(c.args) < 2 {
 		return
 	}
 	target := s.eval(c.args[0])
+	switch {
+	case isNewDict(c.args[0], s):
+		f.traits |= changesOwn
+	case target.isContext || target.isAddedKey():
+		f.traits |= changesDot
+	default:
+		f.traits |= changesOther
+	}
 	if key, ok := stringArgs(c.args[1:2]); ok {
 		target = target.field(key...)
 	}
@@ -101,4 +107,29 @@ func (f *facts) readWrite(c call, s scope) {
 	} else if target.inValues || target.path != nil {
 		f.writes = append(f.writes, target.path)
 	}
+}
+
+var (
+	// dictMakers are the functions that return a new dict.
+	dictMakers = []string{"dict", "deepCopy", "mustDeepCopy", "fromYaml", "fromJson", "omit", "pick"}
+	// dictChangers are those that change their first argument, and return it.
+	dictChangers = []string{"set", "unset", "merge", "mustMerge", "mergeOverwrite", "mustMergeOverwrite"}
+)
+
+// isNewDict tells whether an expression is a dict that the tree itself has made.
+func isNewDict(node parse.Node, s scope) bool {
+	switch node := node.(type) {
+	case *parse.IdentifierNode:
+		return node.Ident == "dict"
+	case *parse.VariableNode:
+		bound := s.lookup(node.Ident[0])
+		return len(node.Ident) == 1 && bound.definition != nil && isNewDict(bound.definition, bound.outer)
+	case *parse.PipeNode:
+		c := lastCall(node)
+		if slices.Contains(dictChangers, c.function) && len(c.args) > 0 {
+			return isNewDict(c.args[0], s)
+		}
+		return slices.Contains(dictMakers, c.function)
+	}
+	return false
 }

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-	"text/template/parse"
 )
 
+// clusterFields are the fields of a context that differ once an install has run.
+var clusterFields = []string{"APIVersions", "IsInstall", "IsUpgrade", "Revision"}
+
 // clusterWords are in any text for tpl that looks at the cluster.
-var clusterWords = []string{"lookup", "APIVersions", "IsInstall", "IsUpgrade", "Revision"}
+var clusterWords = append([]string{"lookup"}, clusterFields...)
 
 // SeesCluster tells whether the script could find out, other than by its APIChecks, what the
 // cluster holds or that an earlier install has run.
@@ -33,38 +35,4 @@ func (s *Script) SeesCluster() bool {
 		has := func(word string) bool { return strings.Contains(text, word) }
 		return has("{{") && slices.ContainsFunc(clusterWords, has)
 	})
-}
-
-// GoesByValues tells whether nothing but the chart's values and files decide about a guard of the script.
-func (s *Script) GoesByValues(guard *Guard) bool {
-	isInValues := func(path []string) bool { return len(path) == 0 || path[0] != contextKey }
-	if s.Has(jumps) || slices.ContainsFunc(s.writes, isInValues) {
-		return false
-	}
-	for ; guard != nil; guard = guard.outer {
-		if !s.isOfValues(guard.condition, guard.scope) {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *Script) isOfValues(node parse.Node, in scope) bool {
-	switch node := node.(type) {
-	case *parse.StringNode, *parse.BoolNode, *parse.NumberNode, *parse.NilNode:
-		return true
-	case *parse.VariableNode:
-		if node.Ident[0] != "$" && s.Has(assigns) {
-			return false
-		}
-		if bound := in.lookup(node.Ident[0]); bound.definition != nil && !bound.value.isContext {
-			return s.isOfValues(bound.definition, bound.outer)
-		}
-	case *parse.PipeNode:
-		c := lastCall(node)
-		runsMore := c.function == "include" || c.function == "tpl" || c.function == "lookup"
-		return !runsMore && !slices.ContainsFunc(c.args, func(arg parse.Node) bool { return !s.isOfValues(arg, in) })
-	}
-	value := in.eval(node)
-	return value.inValues || value.fromFiles
 }

@@ -38,8 +38,12 @@ const (
 	// seesCluster means that it calls lookup, asks for an API version that is not a constant, or
 	// tells an upgrade from an install.
 	seesCluster
-	// assigns means that it changes a variable or a dict, and jumps that it has a break or a continue.
-	assigns
+	// changesOwn means that it changes a dict that it made, changesDot that it changes its dot or a key
+	// that was added to that, and changesOther that it changes any other dict.
+	changesOwn
+	changesDot
+	changesOther
+	// jumps means that it has a break or a continue.
 	jumps
 	// holdsValues means that it has all of .Values in hand, for more than to take one key of it.
 	holdsValues
@@ -59,6 +63,8 @@ type facts struct {
 	literals []string
 	// reads and writes are the paths of the terms that it reads and changes.
 	reads, writes [][]string
+	// reassigned are the names of the variables that it gives a second value.
+	reassigned []string
 	// apiChecks are the arguments of .Capabilities.APIVersions.Has.
 	apiChecks []string
 	// prints are the routes from its dot to what it prints, and handovers what it passes to helpers.
@@ -182,10 +188,12 @@ func (f *facts) read(node parse.Node, s scope, u use) {
 		if node == nil {
 			return
 		}
-		if node.IsAssign {
-			f.traits |= assigns
-		}
 		f.readCall(lastCall(node), s, u)
+		if node.IsAssign {
+			for _, variable := range node.Decl {
+				f.reassigned = append(f.reassigned, variable.Ident[0])
+			}
+		}
 	case *parse.ChainNode:
 		f.read(node.Node, s, usePart)
 	}
@@ -200,7 +208,7 @@ func (f *facts) read(node parse.Node, s scope, u use) {
 			f.traits |= ReadsFiles
 		}
 	}
-	isPrinted := u == usePrint && value.hasRoute
+	isPrinted := u == usePrint && value.hasRoute && !f.isReplaced(node, s)
 	if isPrinted && (!value.fromFiles || value.lastStep() == "Files") {
 		f.prints = addRoute(f.prints, value.route)
 	}
@@ -209,6 +217,21 @@ func (f *facts) read(node parse.Node, s scope, u use) {
 	} else if value.inValues && u != usePart {
 		f.traits |= UsesAllValues
 	}
+}
+
+// isReplaced tells whether a node is a bare variable that a branch or a loop has given another value
+// since it was declared. A helper walks down a path in that way, starting from the context.
+func (f *facts) isReplaced(node parse.Node, s scope) bool {
+	switch node := node.(type) {
+	case *parse.PipeNode:
+		c := lastCall(node)
+		return c.function == "" && f.isReplaced(c.args[0], s)
+	case *parse.VariableNode:
+		definition := s.lookup(node.Ident[0]).definition
+		isAsDeclared := definition != nil && !definition.IsAssign
+		return len(node.Ident) == 1 && isAsDeclared && slices.Contains(f.reassigned, node.Ident[0])
+	}
+	return false
 }
 
 // valuesMethods are the methods of .Values that can give all of them.
@@ -227,7 +250,8 @@ func (f *facts) readField(name string, value term) {
 		f.traits |= listsSubcharts
 	case "Dependencies":
 		f.traits |= listsDependencies
-	case "APIVersions", "IsInstall", "IsUpgrade", "Revision":
+	}
+	if slices.Contains(clusterFields, name) {
 		f.traits |= seesCluster
 	}
 }

@@ -117,14 +117,36 @@ func (f *facts) readUnprinted(node parse.Node, s scope) {
 // testedForType returns a value that cannot be a part of the context in the one branch of an if, or
 // in the other. A helper that takes either a text or a context prints only the text.
 func testedForType(branch *parse.BranchNode, s scope) (ifTrue, ifFalse term) {
-	c := lastCall(branch.Pipe)
-	if c.function != "kindIs" && c.function != "typeIs" || len(c.args) != 2 {
+	kinds, tested := typeTest(lastCall(branch.Pipe))
+	if tested == nil {
 		return term{}, term{}
 	}
-	if kind, _ := stringArgs(c.args[:1]); slices.Contains(kind, "string") {
-		return s.eval(c.args[1]), term{}
+	if slices.Contains(kinds, "string") {
+		return s.eval(tested), term{}
 	}
-	return term{}, s.eval(c.args[1])
+	return term{}, s.eval(tested)
+}
+
+// typeTest reads "kindIs KIND X" and "eq (kindOf X) KIND", and the same for types. Of any other call, tested is nil.
+func typeTest(c call) (kinds []string, tested parse.Node) {
+	if len(c.args) != 2 {
+		return nil, nil
+	}
+	if c.function == "kindIs" || c.function == "typeIs" {
+		kinds, _ = stringArgs(c.args[:1])
+		return kinds, c.args[1]
+	}
+	for i, arg := range c.args {
+		pipe, isPipe := arg.(*parse.PipeNode)
+		if c.function != "eq" || !isPipe {
+			continue
+		}
+		if of := lastCall(pipe); len(of.args) == 1 && (of.function == "kindOf" || of.function == "typeOf") {
+			kinds, _ = stringArgs(c.args[1-i : 2-i])
+			return kinds, of.args[0]
+		}
+	}
+	return nil, nil
 }
 
 // readListBut is readList, but does not count it as a print where the list prints this value.

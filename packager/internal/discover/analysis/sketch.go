@@ -30,6 +30,8 @@ type Sketch struct {
 	pieces []piece
 	// expressions are those that were printed, tested or looped over, in order.
 	expressions []expression
+	// fileExpressions are those that were taken to print files.
+	fileExpressions []*Guard
 	// opaque is set where some output could be any object at all.
 	opaque bool
 
@@ -59,7 +61,7 @@ func (s *Script) Sketch() *Sketch { return s.sketchOf(s.body, wholeContext) }
 
 func (s *Script) sketchOf(tree *parse.Tree, dot term) *Sketch {
 	k := &Sketch{script: s, expanded: map[Ref]bool{}}
-	k.drawTree(tree, dot, nil)
+	k.drawTree(&frame{tree: tree}, dot, nil)
 	return k
 }
 
@@ -114,13 +116,15 @@ func (k *Sketch) atLineStart() bool {
 	return text == "" || strings.HasSuffix(text, "\n") || strings.HasSuffix(text, "\n---")
 }
 
-func (k *Sketch) drawTree(tree *parse.Tree, dot term, guard *Guard) {
-	if tree == nil || slices.Contains(k.open, tree) {
+func (k *Sketch) drawTree(call *frame, dot term, guard *Guard) {
+	if call.tree == nil || slices.Contains(k.open, call.tree) {
 		k.drawHole(guard)
 		return
 	}
-	k.open = append(k.open, tree)
-	k.drawList(tree.Root, newScope(dot), guard)
+	s := newScope(dot)
+	s.frame = call
+	k.open = append(k.open, call.tree)
+	k.drawList(call.tree.Root, s, guard)
 	k.open = k.open[:len(k.open)-1]
 }
 
@@ -144,7 +148,7 @@ func (k *Sketch) drawList(list *parse.ListNode, s scope, guard *Guard) {
 			}
 			s = s.declare(node.Pipe)
 		case *parse.TemplateNode:
-			k.drawInclude(node.Name, s.eval(node.Pipe), guard)
+			k.drawInclude(node.Name, node.Pipe, s, guard)
 		default:
 			if branch := render.Branch(node); branch != nil {
 				k.expressions = append(k.expressions, expression{k.text.Len(), branch.Pipe, s})
@@ -157,9 +161,9 @@ func (k *Sketch) drawList(list *parse.ListNode, s scope, guard *Guard) {
 	}
 }
 
-func (k *Sketch) drawInclude(name string, dot term, guard *Guard) {
+func (k *Sketch) drawInclude(name string, dot parse.Node, s scope, guard *Guard) {
 	k.atJoint = true
-	k.drawTree(k.script.program.defines[name], dot, guard)
+	k.drawTree(&frame{k.script.program.defines[name], dot, s}, s.eval(dot), guard)
 }
 
 // drawOutput draws what an expression prints.
@@ -177,7 +181,7 @@ func (k *Sketch) drawOutput(node parse.Node, s scope, guard *Guard) {
 	name, dot, isInclude := c.included()
 	switch {
 	case isInclude:
-		k.drawInclude(name, s.eval(dot), guard)
+		k.drawInclude(name, dot, s, guard)
 	case c.function == "fail":
 		// It prints nothing.
 	case (c.function == "" || c.function == "trim") && len(c.args) == 1:
@@ -217,8 +221,9 @@ func (k *Sketch) drawUnknown(node parse.Node, s scope, guard *Guard) {
 	if len(files) == 0 {
 		files = k.script.Files
 	}
+	k.fileExpressions = append(k.fileExpressions, &Guard{node, true, s, guard})
 	for _, file := range files {
-		k.drawFile(file, guard)
+		k.drawFile(file, node, s, guard)
 	}
 }
 
@@ -229,14 +234,15 @@ func (k *Sketch) drawHole(guard *Guard) {
 	k.write([]byte(Hole), guard)
 }
 
-func (k *Sketch) drawFile(file Ref, guard *Guard) {
+// drawFile draws a file that an expression prints.
+func (k *Sketch) drawFile(file Ref, by parse.Node, s scope, guard *Guard) {
 	if k.expanded[file] {
 		return
 	}
 	k.expanded[file] = true
 	k.write([]byte("\n---\n"), guard)
 	if tree := k.script.asTemplate(file); tree != nil {
-		k.drawTree(tree, wholeContext, guard)
+		k.drawTree(&frame{tree, by, s}, wholeContext, guard)
 	} else {
 		k.write(file.Data(), guard)
 	}

@@ -44,6 +44,9 @@ func (t term) lastStep() string {
 // isSettable tells whether the term is a value that a setting can change.
 func (t term) isSettable() bool { return t.inValues && len(t.path) > 0 }
 
+// isAddedKey tells whether the term is, or lies below, a key that a template added to the context.
+func (t term) isAddedKey() bool { return !t.inValues && t.path != nil }
+
 // contextKey starts the path of a key that a template added to the context.
 const contextKey = "$"
 
@@ -64,7 +67,7 @@ func (t term) field(names ...string) term {
 		default:
 			t = term{fromFiles: t.fromFiles || name == "Files"}
 		}
-		if !t.inValues && t.path != nil && (name == "Values" || name == "Files") {
+		if t.isAddedKey() && (name == "Values" || name == "Files") {
 			t = term{}.field(name)
 		}
 	}
@@ -75,6 +78,16 @@ func (t term) field(names ...string) term {
 type scope struct {
 	dot       term
 	variables *variable
+	// frame is set in a sketch.
+	frame *frame
+}
+
+// frame is one call of a tree.
+type frame struct {
+	tree *parse.Tree
+	// argument is what the caller gave as the dot. It is nil for a script's own body.
+	argument parse.Node
+	caller   scope
 }
 
 // variable is a link in the list of the variables in scope, which starts with the innermost.

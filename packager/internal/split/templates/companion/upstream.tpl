@@ -30,9 +30,51 @@ those of upstream's enabled charts[[ if .HasTemplates ]], and runs the templates
 [[- if .HasTemplates ]]
 
   {{- /* Upstream's helpers exist only inside this call, so they never shadow the parent's own. */}}
+[[- if .SkipsItself ]]
+  {{- $helpers := $source.Files.Get (ternary "first-install.tpl" "helpers.tpl" (hasKey $state "otherAPIs")) }}
+  {{- $_ = tpl (print $helpers `{{ template "crdsplit.runTemplates" . }}`) $state }}
+  {{- if not (hasKey $state "otherAPIs") }}
+    {{- template "crdsplit.addSkipped" $state }}
+  {{- end }}
+[[- else ]]
   {{- $_ = tpl (print ($source.Files.Get "helpers.tpl") `{{ template "crdsplit.runTemplates" . }}`) $state }}
 [[- end ]]
+[[- end ]]
 {{- end }}
+[[- if .SkipsItself ]]
+
+{{/*
+Upstream may skip a CRD that the cluster has, and this chart could then neither adopt nor
+upgrade it. This runs upstream again, as if its lookups found nothing and the cluster lacked
+its APIs, and adds to the state the CRDs that only that run makes.
+*/}}
+{{- define "crdsplit.addSkipped" }}
+  {{- $state := . }}
+  {{- $again := dict "companion" $state.companion "plan" $state.plan "crds" list "otherAPIs" dict }}
+  {{- range $state.companion.Capabilities.APIVersions }}
+    {{- $group := splitList "/" . | first }}
+[[- if .SkippedNamesVary ]]
+    {{- /* Values name some of these CRDs, so only the groups of Kubernetes itself are sure not to be theirs. */}}
+    {{- $isBuiltIn := or (hasSuffix ".k8s.io" $group) (not (contains "." $group)) }}
+    {{- if and $isBuiltIn (not (has $group ($state.plan.groups | default list))) }}
+[[- else ]]
+    {{- if not (has $group ($state.plan.groups | default list)) }}
+[[- end ]]
+      {{- $_ := set $again.otherAPIs . true }}
+    {{- end }}
+  {{- end }}
+  {{- template "crdsplit.runUpstream" $again }}
+  {{- $made := dict }}
+  {{- range $state.crds }}
+    {{- $_ := set $made .name true }}
+  {{- end }}
+  {{- range $again.crds }}
+    {{- if not (hasKey $made .name) }}
+      {{- $_ := set $state "crds" (append $state.crds .) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+[[- end ]]
 
 {{/* Sets the state's .charts from upstream's default values and those .given. */}}
 {{- define "crdsplit.addContexts" }}
@@ -152,15 +194,19 @@ that the given values turn on or off. What two siblings import may overlap, so t
   {{- $state := . }}
   {{- range $template := $state.upstream.templates }}
     {{- with $context := get $state.charts $template.chart }}
-      {{- $capabilities := $state.companion.Capabilities }}
-      {{- if $template.hideAPIs }}
-        {{- $none := slice $capabilities.APIVersions 0 0 }}
-        {{- $capabilities = dict "KubeVersion" $capabilities.KubeVersion "HelmVersion" $capabilities.HelmVersion "APIVersions" $none }}
+      {{- $_ := set $context "Template" (dict "Name" $template.path "BasePath" $template.basePath) }}
+      {{- $counts := $template.makesCRDs }}
+[[- if .SkipsItself ]]
+      {{- if hasKey $state "otherAPIs" }}
+        {{- $real := $state.companion.Capabilities }}
+        {{- $apis := ternary (slice $real.APIVersions 0 0) $real.APIVersions (hasKey $template "skips") }}
+        {{- $capabilities := dict "KubeVersion" $real.KubeVersion "HelmVersion" $real.HelmVersion "APIVersions" $apis }}
+        {{- $_ = set $context "Capabilities" (set $capabilities "OtherAPIs" $state.otherAPIs) }}
+        {{- $counts = and $counts $template.skips }}
       {{- end }}
-      {{- $_ := set $context "Capabilities" $capabilities }}
-      {{- $_ = set $context "Template" (dict "Name" $template.path "BasePath" $template.basePath) }}
+[[- end ]]
       {{- $text := include $template.source $context }}
-      {{- if $template.makesCRDs }}
+      {{- if $counts }}
         {{- template "crdsplit.read" dict "text" $text "from" $template.path "into" $state }}
       {{- end }}
     {{- end }}
