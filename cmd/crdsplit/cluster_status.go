@@ -72,7 +72,7 @@ from crds/ usually is, because Helm never upgrades those.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&opts.Mirror, "mirror", "", "compare each CRD with its release's chart in this `repository`")
-	flags.BoolVar(&check, "check", false, "exit with 3 while an uninstall or a rollback could delete a CRD")
+	flags.BoolVar(&check, "check", false, "exit with 3 while Helm or Argo CD could delete a CRD")
 	connection.add(cmd)
 	return cmd
 }

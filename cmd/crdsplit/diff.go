@@ -51,8 +51,11 @@ Add @VERSION to choose a version or a range; the default is the newest.`,
 
   # The last release, against the CRDs in the making
   crdsplit diff my-operator-1.4.0.tgz ./config/crd/bases`,
-		Annotations: map[string]string{moreFormats: string(formatMarkdown)},
-		Args:        needs("OLD", "NEW"),
+		Annotations: map[string]string{
+			moreFormats:               string(formatMarkdown),
+			insteadOfFlag + "version": "write CHART@VERSION",
+		},
+		Args: needs("OLD", "NEW"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return diff.run(cmd.Context(), args[0], args[1])
 		},

@@ -52,7 +52,7 @@ out. No credential or value is copied, and nothing is fetched.`,
   crdsplit init helmfile.yaml --destination oci://registry.example.com/charts
 
   # From what Flux runs in a cluster
-  kubectl get helmreleases,helmrepositories,ocirepositories -A -o yaml > flux.yaml
+  kubectl get helmreleases,helmrepositories,ocirepositories,gitrepositories -A -o yaml > flux.yaml
   crdsplit init flux.yaml --destination oci://registry.example.com/charts`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {

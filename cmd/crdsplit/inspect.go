@@ -24,7 +24,7 @@ func newInspectCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect CHART",
 		Short: "Show a chart's CRDs, how they arrive, and what a split would do",
-		Long: `Inspect lists every CRD that a chart can deliver, with the values that gate it, then
+		Long: `Inspect lists every CRD that a chart can deliver, with the values that turn it on, then
 its conversion webhooks, the Jobs that apply or delete CRDs, the custom resources that it
 creates, and the size of Helm's release Secret before and after a split. It writes nothing.
 
@@ -69,7 +69,7 @@ creates, and the size of Helm's release Secret before and after a split. It writ
 func writeInspection(w io.Writer, report *packager.Inspection) {
 	fmt.Fprintln(w, inline(inspectionHeadline(report)))
 	if len(report.CRDs) > 0 {
-		rows := [][]string{{"CRD", "VERSIONS", "SIZE", "ARRIVES", "FILE", "GATED BY"}}
+		rows := [][]string{{"CRD", "VERSIONS", "SIZE", "ARRIVES", "FILE", "TURNED ON BY"}}
 		for _, crd := range report.CRDs {
 			rows = append(rows, crdRow(crd))
 		}

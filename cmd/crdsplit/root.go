@@ -21,9 +21,10 @@ func newRootCommand(app *app) *cobra.Command {
 		Use:   "crdsplit",
 		Short: "Move a Helm chart's CRDs into a companion chart, and publish the pair",
 		Long: `crdsplit turns an upstream Helm chart foo into two charts of the same version:
-foo-crds, which holds its CRDs, and foo, which depends on foo-crds and renders
-exactly what upstream renders. One value, foo-crds.enabled, then decides whether
-a release brings the CRDs. Each split is proved before it is written or pushed.
+foo-crds, which holds its CRDs, and foo, which depends on foo-crds. That renders
+what upstream does, with annotations that keep the CRDs from being deleted. One
+value, foo-crds.enabled, then decides whether a release brings the CRDs. Each
+split is proved before it is written or pushed.
 
 Results go to standard output, and progress and notices to standard error.
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a check said no, 130 interrupted.`,
@@ -157,11 +158,17 @@ func oneLine(message string) string {
 	return message
 }
 
+// insteadOfFlag and the name of a flag that a command lacks make the key of an annotation, which says what to do.
+const insteadOfFlag = "instead of --"
+
 // suggestFlag adds the flags that may have been meant to the error for an unknown one.
 func suggestFlag(cmd *cobra.Command, err error) error {
 	unknown, ok := strings.CutPrefix(err.Error(), "unknown flag: --")
 	if !ok {
 		return err
+	}
+	if instead, known := cmd.Annotations[insteadOfFlag+unknown]; known {
+		return fmt.Errorf("%w; %s", err, instead)
 	}
 	var similar []string
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {

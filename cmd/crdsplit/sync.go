@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -124,10 +125,15 @@ func (s *syncCommand) prepare(cmd *cobra.Command, names []string) (*mirror.Confi
 		}
 		s.opts.Shard = shard
 	}
+	for _, name := range names {
+		if extension := filepath.Ext(name); extension == ".yaml" || extension == ".yml" {
+			return nil, usageErrorf("the arguments name entries, not a file; write -c %s", name)
+		}
+	}
 	config, err := mirror.LoadConfig(s.configPath)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no %s; write one as `%s --help` shows, or name yours with -c",
-			s.configPath, cmd.CommandPath())
+		return nil, fmt.Errorf("there is no %s; make one with `%s init` or as `%s --help` shows, or name yours with -c",
+			s.configPath, s.app.name, cmd.CommandPath())
 	}
 	if err != nil {
 		return nil, err

@@ -48,6 +48,9 @@ func (s *survey) readPath(ctx context.Context, path string) error {
 	default:
 		text, err = readFile(path)
 	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w; check the path", err)
+	}
 	if err != nil {
 		return err
 	}
@@ -150,6 +153,8 @@ func (s *survey) readObject(file string, object *yaml.Node) bool {
 		err = s.readFluxSource(file, object)
 	case group == "argoproj.io" && (kind == "Application" || kind == "ApplicationSet"):
 		err = s.readApplication(origin, object)
+	case isKustomization(file, group):
+		return s.readKustomization(file, object)
 	default:
 		return false
 	}

@@ -85,7 +85,7 @@ func tlsConfig(opts Options) (*tls.Config, error) {
 	if opts.CAFile != "" {
 		pem, err := os.ReadFile(opts.CAFile)
 		if err != nil {
-			return nil, fmt.Errorf("CA file: %w", err)
+			return nil, fmt.Errorf("CA file: %w; check the path", err)
 		}
 		config.RootCAs, err = x509.SystemCertPool()
 		if err != nil {

@@ -3,6 +3,7 @@ package source
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/crdsplit/crdsplit/internal/transport"
@@ -34,6 +35,10 @@ func noChart(name, where string, names []string) error {
 	const shown = 5
 	advice := "check the name and the repository"
 	switch {
+	case strings.Contains(name, "@"):
+		advice = "give the version by itself, not after an @"
+	case len(names) == 0 && filepath.Base(where) == name:
+		advice = "the repository is the place above the chart, so leave its name off the address"
 	case len(similar) > 0:
 		advice = "did you mean " + strings.Join(similar[:min(shown, len(similar))], " or ") + "?"
 	case len(names) > 0 && len(names) <= shown:

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/crdsplit/crdsplit/internal/transport"
@@ -65,8 +66,8 @@ func (c *Client) inAlias(chart string) (place, error) {
 	missing := fmt.Errorf("%s: %w: there is no such file or folder", chart, ErrNotFound)
 	prefix, name, hasPrefix := strings.Cut(chart, "/")
 	isPath := filepath.IsAbs(chart) || strings.HasPrefix(prefix, ".") || strings.Contains(name, "/")
-	if isPath || strings.HasSuffix(chart, ".tgz") {
-		return place{}, missing
+	if isPath || slices.Contains([]string{".tgz", ".yaml", ".yml", ".json"}, path.Ext(chart)) {
+		return place{}, fmt.Errorf("%w; check the path", missing)
 	}
 	if !hasPrefix {
 		return place{}, fmt.Errorf("%w, and %w is named; write ALIAS/%s", missing, ErrNoRepository, chart)

@@ -35,9 +35,18 @@ func (c *Client) inRegistry(address string) (place, error) {
 		find := func(ctx context.Context) (Listing, error) { return r.pinned(ctx, name, tag, digest) }
 		return place{single: find}, nil
 	case tag != "":
-		return place{single: func(ctx context.Context) (Listing, error) { return r.chart(ctx, name, tag) }}, nil
+		return place{single: func(ctx context.Context) (Listing, error) { return r.tagged(ctx, name, tag) }}, nil
 	}
 	return place{repository: r, name: name, where: store.String()}, nil
+}
+
+// tagged finds a chart by the tag in its address.
+func (r *registry) tagged(ctx context.Context, name, tag string) (Listing, error) {
+	chart, err := r.chart(ctx, name, tag)
+	if errors.Is(err, ErrNotFound) {
+		return Listing{}, fmt.Errorf("%w; check the tag, or leave it out to get the newest version", err)
+	}
+	return chart, err
 }
 
 // pinned finds a manifest by its digest. A tag that is a version must be the chart's own, or hold that manifest.

@@ -19,6 +19,7 @@ import (
 	"slices"
 
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
+	"github.com/crdsplit/crdsplit/packager/internal/discover"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 	"github.com/crdsplit/crdsplit/packager/internal/worker"
 )
@@ -96,6 +97,10 @@ func find(ctx context.Context, in input, progress worker.Progress) (*Report, err
 	}
 	chart, err := chartfile.Load(in.Archive)
 	if err != nil {
+		return nil, err
+	}
+	// A chart renders without a dependency that it lacks, and the images of that would go unlisted.
+	if _, err := discover.Instances(chart); err != nil {
 		return nil, err
 	}
 	engine, err := render.NewEngine(opts.cluster())

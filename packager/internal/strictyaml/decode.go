@@ -87,6 +87,9 @@ func syntaxError(path string, err error) error {
 	case strings.Contains(message, "did not find expected comment or line break"),
 		strings.Contains(message, "alphabetic or numeric character"):
 		message += `; put a range or a pattern in quotes, as in ">=1.2"`
+	case strings.Contains(message, "mapping values are not allowed"),
+		strings.Contains(message, "did not find expected key"):
+		message += "; check the indentation here and just above, and quote a value that holds a colon and a space"
 	case strings.Contains(message, "cannot start any token"):
 		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	}
