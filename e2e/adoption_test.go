@@ -197,16 +197,24 @@ func TestSkippedCRDsSurviveTheFirstUpgrade(t *testing.T) {
 
 // TestASkippingCompanionSeesTheRestOfTheCluster has CRDs that other APIs and objects choose and shape.
 func TestASkippingCompanionSeesTheRestOfTheCluster(t *testing.T) {
-	const shaped = `annotations: {seen: '{{ include "hasAPI" (list "apps/v1" .) }}'}`
-	const looksUp = `labels: {found: '{{ (lookup "v1" "Namespace" "" "kube-system").kind }}'}`
+	const (
+		hasAPI  = `annotations: {seen: '{{ include "hasAPI" (list "apps/v1" .) }}'}`
+		looksUp = `labels: {found: '{{ (lookup "v1" "Namespace" "" "kube-system").kind }}'}`
+		liveCRD = `lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" `
+	)
+	when := func(condition, plural string) string {
+		crd := testchart.CRD(plural+"."+plural+".example.com", hasAPI, looksUp)
+		return "{{- if " + condition + " }}\n" + crd + anyFields + "{{- end }}"
+	}
 	files := testchart.Files{
 		"templates/_helpers.tpl": `{{ define "hasAPI" }}{{ $root := last . }}` +
 			`{{ if $root.Capabilities.APIVersions.Has (first .) }}yes{{ end }}{{ end }}`,
-		"templates/a.yaml": `{{- if include "hasAPI" (list "apiextensions.k8s.io/v1" .) }}` + "\n" +
-			testchart.CRD("as.as.example.com", shaped, looksUp) + anyFields + "{{- end }}",
-		"templates/b.yaml": `{{- if and (.Capabilities.APIVersions.Has "apps/v1") ` +
-			`(not (.Capabilities.APIVersions.Has "bs.example.com/v1")) }}` + "\n" +
-			testchart.CRD("bs.bs.example.com", shaped) + anyFields + "{{- end }}",
+		"templates/a.yaml": when(`include "hasAPI" (list "apiextensions.k8s.io/v1" .)`, "as"),
+		"templates/b.yaml": when(`and (.Capabilities.APIVersions.Has "apps/v1") `+
+			`(not (.Capabilities.APIVersions.Has "bs.example.com/v1"))`, "bs"),
+		"templates/c.yaml": when(`not (`+liveCRD+`"cs.cs.example.com")`, "cs"),
+		"templates/d.yaml": `{{ tpl (.Files.Get "files/d.yaml") . }}`,
+		"files/d.yaml":     when(`not (`+liveCRD+`(print "ds.ds" ".example.com"))`, "ds"),
 	}
 	eachHelmWith(t, files, func(s *subject) {
 		s.must("install app " + s.original)
@@ -214,8 +222,10 @@ func TestASkippingCompanionSeesTheRestOfTheCluster(t *testing.T) {
 		s.adopt()
 		s.wantAnnotation(ownerName, "app-crds")
 		s.wantAnnotation("seen", "yes")
-		if found := s.liveCRD("as").Labels["found"]; found != "Namespace" {
-			s.t.Errorf("the lookup found %q", found)
+		for _, crd := range s.liveCRDs() {
+			if found := crd.Labels["found"]; found != "Namespace" {
+				s.t.Errorf("the lookup in %s found %q", crd.Name, found)
+			}
 		}
 	})
 }

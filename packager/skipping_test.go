@@ -17,7 +17,8 @@ const skippingHelpers = `
 {{ define "unlessGiven" }}{{ if not . }}CRD{{ end }}{{ end }}
 {{ define "unlessInstalled" }}{{ if not (SECRET) }}{{ . }}{{ end }}{{ end }}
 {{ define "labels" }}{{ $all := merge (dict) .Values.crds }}{{ $_ := set $all "a" "b" }}{{ end }}
-{{ define "hasAPI" }}{{ if .context.Capabilities.APIVersions.Has .api }}yes{{ end }}{{ end }}`
+{{ define "cached" }}{{ $_ := set . "ca" (SECRET) }}{{ end }}
+{{ define "unlessOff" }}{{ if not .Values.off }}CRD{{ end }}{{ end }}`
 
 // skippingChart returns a chart with one template, in which CRD stands for a CRD and SECRET for a lookup.
 func skippingChart(template string) testchart.Files {
@@ -60,10 +61,18 @@ func TestSkippingTemplatesAreAnnounced(t *testing.T) {
 		`{{ range list 1 }}{{ if SECRET }}{{ break }}{{ end }}CRD{{ end }}`,
 		`{{ include "unlessGiven" (SECRET) }}`,
 		`{{ $text := include "unlessInstalled" (` + file + `) }}{{ $text }}`,
+		`{{ include "unlessOff" (dict "Values" (dict "off" .Release.IsUpgrade)) }}`,
+		`{{ $_ := merge .Values.crds (SECRET) }}` + when(`.Values.crds.install`),
 		`{{ ternary (` + file + `) "" .Release.IsInstall }}`,
 	}
 	steady := []string{
 		when(`not (.Capabilities.APIVersions.Has "other.io/v1")`),
+		`CRD{{ if .Capabilities.APIVersions.Has "one.io/v1" }}# It is there.{{ end }}`,
+		`{{ include "cached" . }}` + when(`.Values.crds.install`),
+		`{{ $_ := .Values.prepared }}` + when(`.Values.crds.install`),
+		`{{ ` + file + ` | replace "CA" (SECRET | toJson) }}`,
+		shaped + `{{ $_ := merge .Values.crds (dict "a" "b") }}` + when(`not .Values.off`),
+		shaped + when(`.Capabilities.APIVersions.Has "v1"`),
 		shaped + when(`not .Values.off`),
 		shaped + when(`include "wanted" .`),
 		shaped + `{{ include "detect" .Values.crds }}CRD`,

@@ -52,8 +52,6 @@ func newTemplate(script *analysis.Script) *Template {
 		UsesFiles:     script.Has(analysis.UsesFiles),
 		UsesRandom:    script.Has(analysis.UsesRandom),
 		UsesSubcharts: script.Has(analysis.UsesSubcharts),
-		HeedsCluster:  script.SeesCluster(),
-		APIChecks:     script.APIChecks,
 		script:        script,
 	}
 }
@@ -71,7 +69,6 @@ func newCandidate(script *analysis.Script) *Template {
 		t.opaqueGuards = sketch.Guards()
 	}
 	t.DynamicNames = t.hasSiteNamed("")
-	t.HeedsCluster = t.HeedsCluster && (len(t.sites) == 0 || !sketch.HasSteadyCRDs())
 	return t
 }
 

@@ -78,11 +78,6 @@ type Template struct {
 	DynamicNames bool
 	// UsesFiles, UsesRandom and UsesSubcharts say what it or its helpers use.
 	UsesFiles, UsesRandom, UsesSubcharts bool
-	// HeedsCluster is set where the state of the cluster could decide whether it makes a CRD, or
-	// what it prepares. That leaves out its APIChecks.
-	HeedsCluster bool
-	// APIChecks are the API versions that it asks the cluster about.
-	APIChecks []string
 
 	script *analysis.Script
 	sites  []analysis.Site

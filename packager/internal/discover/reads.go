@@ -19,6 +19,3 @@ func (t *Template) Reads() [][]string {
 func (t *Template) MayInclude(name string) bool {
 	return t.script.MayIncludeAny() || slices.Contains(t.script.Helpers, name)
 }
-
-// Prepares tells whether the template may change a value that another reads.
-func (t *Template) Prepares(other *Template) bool { return t.script.Affects(other.script) }

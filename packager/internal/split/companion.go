@@ -82,6 +82,7 @@ func companionHelpers(n needs) []string {
 		name   string
 	}{
 		{n.Imitates, "companion/upstream.tpl"},
+		{n.SkipsItself, "companion/skipped.tpl"},
 		{n.HasTemplates, "both/read.tpl"},
 		{n.SetsCA, "both/parse.tpl"},
 		{n.MayDiffer, "companion/differ.tpl"},

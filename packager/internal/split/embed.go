@@ -43,8 +43,8 @@ type page struct {
 	Hosts     []pageHost
 	GroupKeys []string
 	CRDs      []pageCRD
-	// KnownValues matches the keys of the companion's values.
-	KnownValues string
+	// KnownValues matches the keys of the companion's values, and OwnGroups the API groups of upstream's CRDs.
+	KnownValues, OwnGroups string
 	// CRDValues are the values of the set as JSON, if it has any.
 	CRDValues              string
 	Commands               helmcmd.Commands
@@ -72,6 +72,7 @@ func (s *splitter) newPage() page {
 		UpgradingPage: manual + "upgrading.md",
 		Hosts:         s.pageHosts(),
 		KnownValues:   s.knownValues(),
+		OwnGroups:     s.ownGroups(),
 		GroupKeys:     s.groupKeys(),
 		CRDs:          s.pageCRDs(),
 		Commands:      s.commands(helmcmd.ReleaseName(s.inv.Chart.Name()), s.version()),

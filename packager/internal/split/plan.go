@@ -11,7 +11,6 @@ import (
 	"github.com/crdsplit/crdsplit/internal/helmcmd"
 	"github.com/crdsplit/crdsplit/packager/internal/chartfile"
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
-	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 	"github.com/crdsplit/crdsplit/packager/internal/render"
 )
 
@@ -89,7 +88,7 @@ func (s *splitter) writePlan() (string, error) {
 		p.Carriers = s.carriers.plan
 	}
 	if needs.HasTemplates && (!needs.Shared || needs.SkipsItself) {
-		p.Groups = s.groups()
+		p.Groups = s.inv.Groups()
 	}
 	if needs.HasTemplates && !needs.Shared {
 		p.Guarded = s.templatedNames()
@@ -119,14 +118,7 @@ func PlannedRepository(companion *chartfile.Chart) string {
 }
 
 // groups returns the API groups of all the CRDs that the companion can deliver.
-func (s *splitter) groups() []string {
-	var groups []string
-	for _, known := range s.inv.Known {
-		groups = append(groups, manifest.GroupOf(known.Name))
-	}
-	slices.Sort(groups)
-	return filter(slices.Compact(groups), s.wants)
-}
+func (s *splitter) groups() []string { return filter(s.inv.Groups(), s.wants) }
 
 // templatedNames returns the names of the CRDs that upstream can template.
 func (s *splitter) templatedNames() []string {

@@ -3,48 +3,60 @@ package split
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/crdsplit/crdsplit/packager/internal/discover"
 )
 
-// findSkipping returns the templates that may print a CRD only while the cluster lacks it, and those
-// that tell them so. An upgrade to the parent would drop such a CRD from the manifest before it has
-// the keep policy. No render can try every cluster, so this goes by their text, and errs towards yes.
-func (s *splitter) findSkipping() map[discover.Ref]bool {
-	skipping := map[discover.Ref]bool{}
-	for _, asking := range s.imitatedTemplates() {
-		if !asking.HeedsCluster && !slices.ContainsFunc(asking.APIChecks, s.isOwnAPI) {
-			continue
+// Upstream may print a CRD only while the cluster lacks it. An upgrade to the parent would drop such a CRD
+// from the manifest before it has the keep policy, which parent/guard.tpl prevents. The companion could
+// neither adopt nor upgrade it, so companion/skipped.tpl hides the cluster from upstream's text.
+
+// callOfTpl matches the function's name, with the character before and after it.
+var callOfTpl = regexp.MustCompile(`^[\s({|]tpl\s`)
+
+// routeTpl turns each "tpl A B" in a template into "list A B | include HELPER", so that the
+// helper can edit the text before it runs.
+func routeTpl(source, helper string) string {
+	return editActions(source, func(_ action, text string) string {
+		for i := 0; i < len(text); i = skipString(text, i) + 1 {
+			if !callOfTpl.MatchString(text[i:]) {
+				continue
+			}
+			args := i + len(" tpl")
+			end := args + commandLength(text[args:])
+			text = text[:i+1] + "list" + text[args:end] + " | include " + strconv.Quote(helper) + text[end:]
 		}
-		skipping[asking.Ref] = true
-		for _, t := range filter(s.inv.Templates, asking.Prepares) {
-			skipping[t.Ref] = true
+		return text
+	})
+}
+
+// commandLength returns where the command ends that is open at the start of the rest of an action.
+func commandLength(rest string) int {
+	depth := 0
+	for i := 0; i < len(rest); i = skipString(rest, i) + 1 {
+		endsAction := rest[i:] == "}}" || isSpace(rest[i]) && rest[i+1:] == "-}}"
+		if endsAction || depth == 0 && strings.IndexByte(")|", rest[i]) >= 0 {
+			return i
+		}
+		switch rest[i] {
+		case '(':
+			depth++
+		case ')':
+			depth--
 		}
 	}
-	return skipping
+	return len(rest)
 }
 
-// isOwnAPI tells whether an API version, as templates ask the cluster for it, is of the chart's own CRDs.
-func (s *splitter) isOwnAPI(api string) bool {
-	group, _, _ := strings.Cut(api, "/")
-	return slices.Contains(s.groups(), group)
-}
-
-var (
-	// callOfLookup matches the function's name and the start of its first argument.
-	callOfLookup = regexp.MustCompile(`([\s({|])lookup(\s+["$.(])`)
-	// callOfHas matches the usual way to ask for an API, and captures the way to .Capabilities.
-	callOfHas = regexp.MustCompile(`([\s({|])((?:\$\w*)?(?:\.\w+)*\.Capabilities)\.APIVersions\.Has\b`)
-)
-
-// beforeFirstInstall makes each lookup in a template return an empty dict, as under helm template. It also has
-// the template ask for an API among those that are not the chart's own, which the companion puts in .OtherAPIs.
-func beforeFirstInstall(source string) string {
-	return editActions(source, func(_ action, text string) string {
-		text = callOfLookup.ReplaceAllString(text, "${1}omit dict${2}")
-		return callOfHas.ReplaceAllString(text, "${1}hasKey ${2}.OtherAPIs")
-	})
+// ownGroups returns a pattern for the API groups of upstream's CRDs.
+func (s *splitter) ownGroups() string {
+	groups := s.inv.Groups()
+	for i, group := range groups {
+		groups[i] = regexp.QuoteMeta(group)
+	}
+	return "(" + strings.Join(groups, "|") + ")"
 }
 
 // skippingNames returns the names of the CRDs that the skipping templates can make.

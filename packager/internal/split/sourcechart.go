@@ -18,13 +18,15 @@ import (
 // files of the top chart in the release Secret, but not those of its subcharts.
 const sourceChartName = "crd-source"
 
+// flatten makes a file's name of its path in upstream.
+var flatten = strings.NewReplacer("charts/", "", "templates/", "", "/", "_")
+
 // sourceChart builds the chart with the text of every CRD and all that it needs to render.
 // It also tells whether that includes upstream's default values once for each Helm.
 func (s *splitter) sourceChart(ctx context.Context) (chart *nested, helmsDiffer bool, err error) {
 	chart = newNested(sourceChartName, "holds the text of the CRDs, which the release Secret then need not store")
 	chart.files = slices.Clone(s.copies)
 
-	flatten := strings.NewReplacer("charts/", "", "templates/", "", "/", "_")
 	taken := nameSet{}
 	for _, t := range s.imitatedTemplates() {
 		name := taken.take("templates/_"+flatten.Replace(s.location(t.Ref)), ".tpl")
@@ -84,31 +86,29 @@ func (s *splitter) wrapped(ref discover.Ref, name string) []byte {
 	return file
 }
 
-// helperFiles returns the named templates that the companion loads as a release of its own. If upstream
-// may skip a CRD that the cluster has, a second file has copies that find none.
+// helperFiles returns the named templates that the companion loads as a release of its own. Where upstream
+// may skip a CRD, the companion has to edit them as text, so the skipping templates are among these files.
 func (s *splitter) helperFiles() []chartfile.File {
 	byName := s.upstreamHelpers()
-	const gathered = "upstream's named templates, for the companion as a release."
-	files := []chartfile.File{{Name: "helpers.tpl", Data: []byte(gather(gathered, byName))}}
-	if !s.needs.SkipsItself {
-		return files
-	}
-	for ref := range s.skipping {
-		byName[s.sourceName(ref)] = string(s.wrapped(ref, s.sourceName(ref)))
-	}
-	const edited = "upstream's templates, edited to see the cluster as before the first install."
-	text := beforeFirstInstall(gather(edited, byName))
-	return append(files, chartfile.File{Name: "first-install.tpl", Data: []byte(text)})
-}
-
-// gather joins named templates, in the order of their names, below a comment that says what they are.
-func gather(what string, byName map[string]string) string {
 	var text strings.Builder
-	text.WriteString("{{- /* Gathered by crdsplit: " + what + " */}}\n")
+	text.WriteString("{{- /* Gathered by crdsplit: upstream's named templates, for the companion as a release. */}}\n")
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		text.WriteString(byName[name])
 	}
-	return text.String()
+	files := []chartfile.File{{Name: "helpers.tpl", Data: []byte(text.String())}}
+	if !s.needs.SkipsItself {
+		return files
+	}
+
+	taken := nameSet{}
+	for _, t := range filter(s.imitatedTemplates(), func(t *discover.Template) bool { return s.skipping[t.Ref] }) {
+		name := taken.take("skipping/"+flatten.Replace(s.location(t.Ref)), ".tpl")
+		files = append(files, chartfile.File{Name: name, Data: s.wrapped(t.Ref, s.sourceName(t.Ref))})
+	}
+	for i, file := range files {
+		files[i].Data = []byte(routeTpl(string(file.Data), s.defineName("tpl")))
+	}
+	return files
 }
 
 // upstreamHelpers returns, by name, what the templates of CRDs may include: the copy of each named template

@@ -84,7 +84,7 @@ func Split(ctx context.Context, engine *render.Engine, inv *discover.Inventory, 
 	if err := s.freeze(ctx); err != nil {
 		return nil, err
 	}
-	s.skipping = s.findSkipping()
+	s.skipping = s.inv.Skipping()
 	s.flips = s.findFlips()
 	s.buildCarriers()
 	s.static, s.copies = s.staticCopies()

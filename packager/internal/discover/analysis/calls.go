@@ -91,13 +91,10 @@ func (f *facts) readWrite(c call, s scope) {
 		return
 	}
 	target := s.eval(c.args[0])
-	switch {
-	case isNewDict(c.args[0], s):
+	if isNewDict(c.args[0], s) {
 		f.traits |= changesOwn
-	case target.isContext || target.isAddedKey():
-		f.traits |= changesDot
-	default:
-		f.traits |= changesOther
+	} else if !target.inValues {
+		f.readLooseWrite(c)
 	}
 	if key, ok := stringArgs(c.args[1:2]); ok {
 		target = target.field(key...)
@@ -107,6 +104,32 @@ func (f *facts) readWrite(c call, s scope) {
 	} else if target.inValues || target.path != nil {
 		f.writes = append(f.writes, target.path)
 	}
+}
+
+// readLooseWrite notes the keys of a change to a dict that the text does not identify.
+func (f *facts) readLooseWrite(c call) {
+	keys, areConstant := stringArgs(c.args[1:2])
+	if c.function != "set" && c.function != "unset" {
+		keys, areConstant = keysOfDict(c.args[1])
+		areConstant = areConstant && len(c.args) == 2
+	}
+	f.looseKeys = append(f.looseKeys, keys...)
+	if !areConstant {
+		f.traits |= changesAnything
+	}
+}
+
+// keysOfDict returns the keys in a call of dict, if all of them are constants.
+func keysOfDict(node parse.Node) (keys []string, ok bool) {
+	pipe, isPipe := node.(*parse.PipeNode)
+	if !isPipe {
+		return nil, false
+	}
+	c := lastCall(pipe)
+	for key := range membersOf(c) {
+		keys = append(keys, key)
+	}
+	return keys, c.function == "dict" && 2*len(keys) == len(c.args)
 }
 
 var (

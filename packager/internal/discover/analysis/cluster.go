@@ -12,9 +12,15 @@ var clusterFields = []string{"APIVersions", "IsInstall", "IsUpgrade", "Revision"
 // clusterWords are in any text for tpl that looks at the cluster.
 var clusterWords = append([]string{"lookup"}, clusterFields...)
 
-// SeesCluster tells whether the script could find out, other than by its APIChecks, what the
-// cluster holds or that an earlier install has run.
-func (s *Script) SeesCluster() bool {
+// IsOwnAPI tells whether an API version, as templates ask the cluster for it, is of the chart's own CRDs.
+type IsOwnAPI func(api string) bool
+
+// seesCluster tells whether the script could find out that an earlier install has run. To ask for
+// another chart's API by a constant does not count.
+func (s *Script) seesCluster(isOwn IsOwnAPI) bool {
+	if slices.ContainsFunc(s.used, func(f *facts) bool { return slices.ContainsFunc(f.apiChecks, isOwn) }) {
+		return true
+	}
 	if s.Has(seesCluster) || s.Has(computesNames) && s.program.traitsOfDefines()&seesCluster != 0 {
 		return true
 	}

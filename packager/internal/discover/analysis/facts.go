@@ -38,11 +38,10 @@ const (
 	// seesCluster means that it calls lookup, asks for an API version that is not a constant, or
 	// tells an upgrade from an install.
 	seesCluster
-	// changesOwn means that it changes a dict that it made, changesDot that it changes its dot or a key
-	// that was added to that, and changesOther that it changes any other dict.
+	// changesOwn means that it changes a dict that it made, and changesAnything that neither the dict
+	// nor the key of a change is known.
 	changesOwn
-	changesDot
-	changesOther
+	changesAnything
 	// jumps means that it has a break or a continue.
 	jumps
 	// holdsValues means that it has all of .Values in hand, for more than to take one key of it.
@@ -63,6 +62,8 @@ type facts struct {
 	literals []string
 	// reads and writes are the paths of the terms that it reads and changes.
 	reads, writes [][]string
+	// looseKeys are the keys that it changes in a dict which could be any, even a part of the values.
+	looseKeys []string
 	// reassigned are the names of the variables that it gives a second value.
 	reassigned []string
 	// apiChecks are the arguments of .Capabilities.APIVersions.Has.

@@ -24,8 +24,6 @@ type Script struct {
 	Readers []Ref
 	// Helpers are the names of the named templates that it may include by a constant.
 	Helpers []string
-	// APIChecks are the API versions that it asks the cluster about.
-	APIChecks []string
 
 	program *Program
 	body    *parse.Tree
@@ -60,14 +58,19 @@ func (s *Script) Affects(other *Script) bool {
 		return false
 	}
 	for read := range other.Reads() {
-		for _, written := range s.writes {
-			shared := min(len(written), len(read))
-			if slices.Equal(written[:shared], read[:shared]) {
-				return true
-			}
+		if s.mayWrite(read) {
+			return true
 		}
 	}
 	return false
+}
+
+// mayWrite tells whether the script may change what is at a path, or a part of it.
+func (s *Script) mayWrite(path []string) bool {
+	return slices.ContainsFunc(s.writes, func(written []string) bool {
+		shared := min(len(written), len(path))
+		return slices.Equal(written[:shared], path[:shared])
+	})
 }
 
 // DefaultStrings returns the strings in the default values that the script reads.
@@ -112,7 +115,6 @@ func (s *Script) follow(tree *parse.Tree, owner Ref, seen map[*parse.Tree]bool) 
 	s.used = append(s.used, f)
 	s.traits |= f.traits
 	s.writes = append(s.writes, f.writes...)
-	s.APIChecks = append(s.APIChecks, f.apiChecks...)
 	if f.has(UsesFiles) {
 		s.Readers = append(s.Readers, owner)
 	}

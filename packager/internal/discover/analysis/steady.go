@@ -8,39 +8,46 @@ import (
 	"github.com/crdsplit/crdsplit/packager/internal/manifest"
 )
 
-// An expression is steady if the state of the cluster cannot change its value. A wrong yes could let an
+// An expression is steady if an earlier install cannot change its value. A wrong yes could let an
 // upgrade delete a CRD, so this file says yes only where it can follow the expression to its sources.
 
-// HasSteadyCRDs tells whether the cluster has no say in which CRDs the script prints, though it may shape them.
-func (k *Sketch) HasSteadyCRDs() bool {
-	if k.opaque {
+// MaySkipCRDs tells whether the state of the cluster could decide which CRDs the script prints, rather
+// than only shape them. Preparers are the other scripts that may change the values that it reads.
+func (s *Script) MaySkipCRDs(preparers []*Script, isOwn IsOwnAPI) bool {
+	j := &steadiness{script: s, writers: append([]*Script{s}, preparers...), isOwn: isOwn}
+	if !slices.ContainsFunc(j.writers, func(writer *Script) bool { return writer.seesCluster(isOwn) }) {
 		return false
 	}
-	conditions := &steadiness{script: k.script}
+	k := s.Sketch()
+	if k.opaque || len(k.Products().Sites) == 0 {
+		return true
+	}
 	for text, guard := range k.guardedTexts() {
-		if strings.Contains(text, manifest.CRDKind) && !conditions.ofGuard(guard) {
-			return false
+		if strings.Contains(text, manifest.CRDKind) && !j.ofGuard(guard) {
+			return true
 		}
 	}
-	files := &steadiness{script: k.script, printsFiles: true}
-	for _, printed := range k.fileExpressions {
-		if !files.of(printed.condition, printed.scope) || !conditions.ofGuard(printed.outer) {
-			return false
-		}
-	}
-	return true
+	files := *j
+	files.printsFiles = true
+	return slices.ContainsFunc(k.fileExpressions, func(printed *Guard) bool {
+		return !files.of(printed.condition, printed.scope) || !j.ofGuard(printed.outer)
+	})
 }
 
 // steadiness judges the expressions of one script.
 type steadiness struct {
 	script *Script
+	// writers are the script and its preparers. Whatever they change counts as unsteady.
+	writers []*Script
+	isOwn   IsOwnAPI
 	// printsFiles is set for expressions that print files. The sketch has the guards inside those files.
 	printsFiles bool
 	steps       int
 }
 
 func (j *steadiness) ofGuard(guard *Guard) bool {
-	if guard != nil && j.script.hasHiddenFlow() {
+	changesUnknown := func(writer *Script) bool { return writer.Has(changesAnything) }
+	if guard != nil && (j.script.Has(jumps) || slices.ContainsFunc(j.writers, changesUnknown)) {
 		return false
 	}
 	j.steps = 0
@@ -54,13 +61,15 @@ func (j *steadiness) ofGuard(guard *Guard) bool {
 
 func (j *steadiness) of(node parse.Node, in scope) bool {
 	j.steps++
-	isClusterField := func(name string) bool { return slices.Contains(clusterFields, name) }
-	if j.steps > maxSketchSteps || slices.ContainsFunc(fieldNames(node), isClusterField) {
+	if j.steps > maxSketchSteps || slices.ContainsFunc(fieldNames(node), j.isUnsteadyKey) {
+		return false
+	}
+	if value := in.eval(node); value.inValues && j.isWritten(value.path) {
 		return false
 	}
 	switch node := node.(type) {
 	case *parse.StringNode:
-		return !isClusterField(node.Text)
+		return !j.isUnsteadyKey(node.Text)
 	case *parse.ChainNode:
 		return j.of(node.Node, in)
 	case *parse.PipeNode:
@@ -73,19 +82,54 @@ func (j *steadiness) of(node parse.Node, in scope) bool {
 	return true // It is a constant, or a function without arguments.
 }
 
+// isUnsteadyKey tells whether a key may be unsteady in whatever dict it stands.
+func (j *steadiness) isUnsteadyKey(key string) bool {
+	isChanged := slices.ContainsFunc(j.writers, func(writer *Script) bool {
+		return slices.ContainsFunc(writer.used, func(f *facts) bool { return slices.Contains(f.looseKeys, key) })
+	})
+	return isChanged || slices.Contains(clusterFields, key)
+}
+
+func (j *steadiness) isWritten(path []string) bool {
+	return slices.ContainsFunc(j.writers, func(writer *Script) bool { return writer.mayWrite(path) })
+}
+
 func (j *steadiness) ofCall(c call, in scope) bool {
-	switch c.function {
-	case "lookup":
+	args := c.args
+	switch {
+	case c.function == "lookup":
 		return false
-	case "tpl":
-		return j.printsFiles && len(c.args) == 2 && j.of(c.args[0], in)
-	case "include":
+	case c.function == "tpl":
+		return j.printsFiles && len(args) == 2 && j.of(args[0], in)
+	case c.function == "replace" && j.printsFiles && len(args) == 3:
+		args = []parse.Node{args[0], args[2]} // What takes a placeholder's place only shapes the file.
+	case c.function == "include":
 		name, _, isConstant := c.included()
-		if !isConstant || j.printsFiles || j.script.helperSeesCluster(name) {
+		if !isConstant || j.printsFiles || !j.ofHelper(name) {
+			return false
+		}
+	case c.function == "" && lastName(args[0]) == "Has":
+		apis, areConstant := stringArgs(args[1:])
+		return areConstant && !slices.ContainsFunc(apis, j.isOwn)
+	}
+	return !slices.ContainsFunc(args, func(arg parse.Node) bool { return !j.of(arg, in) })
+}
+
+// ofHelper judges all that a named template reads, apart from what its dot is.
+func (j *steadiness) ofHelper(name string) bool {
+	s := j.script
+	helper := &Script{Ref: s.Ref, program: s.program}
+	helper.follow(s.program.defines[name], s.Ref, map[*parse.Tree]bool{})
+	mayRunFiles := helper.Has(usesTpl) && len(s.Files) > 0
+	if mayRunFiles || helper.seesCluster(j.isOwn) {
+		return false
+	}
+	for path := range helper.Reads() {
+		if j.isWritten(path) || slices.ContainsFunc(path, j.isUnsteadyKey) {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(c.args, func(arg parse.Node) bool { return !j.of(arg, in) })
+	return true
 }
 
 func (j *steadiness) ofVariable(node *parse.VariableNode, in scope) bool {
@@ -97,36 +141,17 @@ func (j *steadiness) ofVariable(node *parse.VariableNode, in scope) bool {
 	if bound.definition == nil {
 		return j.ofPartOfDot(node, in)
 	}
-	mayHaveChanged := j.script.Has(changesOwn) && isNewDict(bound.definition, bound.outer) ||
-		j.script.Has(changesDot) && in.eval(node).isAddedKey()
+	mayHaveChanged := j.script.Has(changesOwn) && isNewDict(bound.definition, bound.outer)
 	return !mayHaveChanged && j.of(bound.definition, bound.outer)
 }
 
 // ofPartOfDot judges what comes from the dot that the tree was given. It may do so by way of a with or
 // a range, whose own expression is among the guards.
 func (j *steadiness) ofPartOfDot(node parse.Node, in scope) bool {
-	value := in.eval(node)
-	if value.inValues {
+	// The values are the same whatever else the dot holds, unless the script builds a dot with other ones.
+	namesValues := func(f *facts) bool { return slices.Contains(f.literals, "Values") }
+	if in.eval(node).inValues && !slices.ContainsFunc(j.script.used, namesValues) {
 		return true
 	}
-	if j.script.Has(changesDot) && (value.isContext || value.isAddedKey()) {
-		return false
-	}
 	return in.frame.argument == nil || j.of(in.frame.argument, in.frame.caller)
-}
-
-// hasHiddenFlow tells whether the script may leave a loop early or change a value. The text of a guard
-// then does not show all that decides it.
-func (s *Script) hasHiddenFlow() bool {
-	// A helper's dot can be anything, so what it changes there may be a value.
-	helperChangesDot := slices.ContainsFunc(s.used[1:], func(f *facts) bool { return f.has(changesDot) })
-	return s.Has(jumps|changesOther) || helperChangesDot
-}
-
-// helperSeesCluster is SeesCluster for one named template.
-func (s *Script) helperSeesCluster(name string) bool {
-	helper := &Script{Ref: s.Ref, program: s.program}
-	helper.follow(s.program.defines[name], s.Ref, map[*parse.Tree]bool{})
-	// It may run any of the script's files as a template.
-	return helper.SeesCluster() || helper.Has(usesTpl) && len(s.Files) > 0
 }

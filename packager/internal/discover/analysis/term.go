@@ -44,9 +44,6 @@ func (t term) lastStep() string {
 // isSettable tells whether the term is a value that a setting can change.
 func (t term) isSettable() bool { return t.inValues && len(t.path) > 0 }
 
-// isAddedKey tells whether the term is, or lies below, a key that a template added to the context.
-func (t term) isAddedKey() bool { return !t.inValues && t.path != nil }
-
 // contextKey starts the path of a key that a template added to the context.
 const contextKey = "$"
 
@@ -67,7 +64,7 @@ func (t term) field(names ...string) term {
 		default:
 			t = term{fromFiles: t.fromFiles || name == "Files"}
 		}
-		if t.isAddedKey() && (name == "Values" || name == "Files") {
+		if !t.inValues && t.path != nil && (name == "Values" || name == "Files") {
 			t = term{}.field(name)
 		}
 	}

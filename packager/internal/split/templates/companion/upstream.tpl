@@ -31,9 +31,8 @@ those of upstream's enabled charts[[ if .HasTemplates ]], and runs the templates
 
   {{- /* Upstream's helpers exist only inside this call, so they never shadow the parent's own. */}}
 [[- if .SkipsItself ]]
-  {{- $helpers := $source.Files.Get (ternary "first-install.tpl" "helpers.tpl" (hasKey $state "otherAPIs")) }}
-  {{- $_ = tpl (print $helpers `{{ template "crdsplit.runTemplates" . }}`) $state }}
-  {{- if not (hasKey $state "otherAPIs") }}
+  {{- $_ = tpl (print (include "crdsplit.skippingText" $state) `{{ template "crdsplit.runTemplates" . }}`) $state }}
+  {{- if not $state.hides }}
     {{- template "crdsplit.addSkipped" $state }}
   {{- end }}
 [[- else ]]
@@ -41,40 +40,6 @@ those of upstream's enabled charts[[ if .HasTemplates ]], and runs the templates
 [[- end ]]
 [[- end ]]
 {{- end }}
-[[- if .SkipsItself ]]
-
-{{/*
-Upstream may skip a CRD that the cluster has, and this chart could then neither adopt nor
-upgrade it. This runs upstream again, as if its lookups found nothing and the cluster lacked
-its APIs, and adds to the state the CRDs that only that run makes.
-*/}}
-{{- define "crdsplit.addSkipped" }}
-  {{- $state := . }}
-  {{- $again := dict "companion" $state.companion "plan" $state.plan "crds" list "otherAPIs" dict }}
-  {{- range $state.companion.Capabilities.APIVersions }}
-    {{- $group := splitList "/" . | first }}
-[[- if .SkippedNamesVary ]]
-    {{- /* Values name some of these CRDs, so only the groups of Kubernetes itself are sure not to be theirs. */}}
-    {{- $isBuiltIn := or (hasSuffix ".k8s.io" $group) (not (contains "." $group)) }}
-    {{- if and $isBuiltIn (not (has $group ($state.plan.groups | default list))) }}
-[[- else ]]
-    {{- if not (has $group ($state.plan.groups | default list)) }}
-[[- end ]]
-      {{- $_ := set $again.otherAPIs . true }}
-    {{- end }}
-  {{- end }}
-  {{- template "crdsplit.runUpstream" $again }}
-  {{- $made := dict }}
-  {{- range $state.crds }}
-    {{- $_ := set $made .name true }}
-  {{- end }}
-  {{- range $again.crds }}
-    {{- if not (hasKey $made .name) }}
-      {{- $_ := set $state "crds" (append $state.crds .) }}
-    {{- end }}
-  {{- end }}
-{{- end }}
-[[- end ]]
 
 {{/* Sets the state's .charts from upstream's default values and those .given. */}}
 {{- define "crdsplit.addContexts" }}
@@ -197,11 +162,8 @@ that the given values turn on or off. What two siblings import may overlap, so t
       {{- $_ := set $context "Template" (dict "Name" $template.path "BasePath" $template.basePath) }}
       {{- $counts := $template.makesCRDs }}
 [[- if .SkipsItself ]]
-      {{- if hasKey $state "otherAPIs" }}
-        {{- $real := $state.companion.Capabilities }}
-        {{- $apis := ternary (slice $real.APIVersions 0 0) $real.APIVersions (hasKey $template "skips") }}
-        {{- $capabilities := dict "KubeVersion" $real.KubeVersion "HelmVersion" $real.HelmVersion "APIVersions" $apis }}
-        {{- $_ = set $context "Capabilities" (set $capabilities "OtherAPIs" $state.otherAPIs) }}
+      {{- if $state.hides }}
+        {{- template "crdsplit.hideAPIs" dict "state" $state "context" $context "skips" $template.skips }}
         {{- $counts = and $counts $template.skips }}
       {{- end }}
 [[- end ]]
