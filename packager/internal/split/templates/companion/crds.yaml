@@ -19,7 +19,7 @@ As a subchart it does so only with installOnce=false; otherwise they arrive from
 {{- end }}
 {{- if [[ if .ParentTakesPart ]].Chart.IsRoot[[ else ]]or .Chart.IsRoot (eq (toString .Values.installOnce) "false")[[ end ]] }}
   {{- $state := dict "companion" . "release" .Release "standalone" .Chart.IsRoot }}
-  {{- template "crdsplit.start" dict "state" $state "values" .Values "scope" . }}
+  {{- template "crdsplit.start" dict "state" $state "values" .Values }}
   {{- $_ := set $state "templated" (not $state.once) }}
   {{- $_ = set $state "prefix" (include "crdsplit.prefix" .) }}
 [[- if .Imitates ]]

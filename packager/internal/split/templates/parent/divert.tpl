@@ -2,7 +2,7 @@
 {{- define "crdsplit.enter" }}
   {{- if not (hasKey . "crdsplit.state") }}
     {{- $state := dict "release" .Release }}
-    {{- template "crdsplit.start" dict "state" $state "values" (get .Values "[[ .Companion ]]") "scope" . }}
+    {{- template "crdsplit.start" dict "state" $state "values" (get .Values "[[ .Companion ]]") }}
     {{- $_ := set . "crdsplit.state" $state }}
   {{- end }}
 {{- end }}

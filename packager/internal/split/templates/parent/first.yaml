@@ -5,18 +5,19 @@ those could list what the split added, so that is hidden from them.
 [[- if .ParentTakesPart ]]
 {{- template "crdsplit.enter" . }}
 [[- if and .HidesSubcharts .HasTemplates ]]
-{{- $_ := set (get . "crdsplit.state") "subcharts" (omit .Subcharts) }}
+{{- $_ := set (get . "crdsplit.state") "subcharts" (pick .Subcharts "[[ .Companion ]]") }}
 [[- end ]]
 [[- end ]]
-[[- if or .HidesValues .HidesSubcharts ]]
-{{- $toRestore := list }}
+[[- if .HidesSubcharts ]]
+{{- /* The context keeps only what was taken out of it, since a template may copy all of it. */}}
+{{- $hidden := list }}
 [[- end ]]
 [[- if .HidesValues ]]
 {{- if not .Chart.IsRoot }}
   {{- /* An umbrella chart must still see all of its values. Only Table gives their type to a copy. */}}
   {{- $_ := set .Values "crdsplit-copy" (omit .Values) }}
   {{- $copy := .Values.Table "crdsplit-copy" }}
-  {{- $toRestore = list (dict "from" $copy "into" (unset .Values "crdsplit-copy")) }}
+  {{- $_ = set . "crdsplit.umbrellaValues" (unset .Values "crdsplit-copy") }}
   {{- $_ = set . "Values" $copy }}
 {{- end }}
 [[- end ]]
@@ -28,26 +29,30 @@ those could list what the split added, so that is hidden from them.
 [[- $scope = printf "(dig %s dict .Subcharts)" (quote .Route) ]]
 [[- end ]]
 [[- if $.HidesValues ]]
-{{- template "crdsplit.hide" dict "from" [[ $values ]] "keys" [[ printf "%q" .Added ]] }}
+{{- template "crdsplit.hide" dict "from" [[ $values ]] "into" dict "keys" [[ printf "%q" .Added ]] }}
 [[- end ]]
 [[- if $.HidesSubcharts ]]
 {{- with [[ $scope ]].Subcharts }}
-  {{- $toRestore = append $toRestore (dict "from" (omit .) "into" .) }}
-  {{- template "crdsplit.hide" dict "from" . "keys" [[ printf "%q" $host.Added ]] }}
+  {{- $added := dict }}
+  {{- template "crdsplit.hide" dict "from" . "into" $added "keys" [[ printf "%q" $host.Added ]] }}
+  {{- $hidden = append $hidden (dict "path" (list[[ if .Path ]] [[ quote .Path ]][[ end ]]) "subcharts" $added) }}
 {{- end }}
 [[- end ]]
 [[- if $.HidesDependencies ]]
 {{- template "crdsplit.keepDeclared" dict "scope" [[ $scope ]] "declared" (dict [[ quote .Declared ]]) }}
 [[- end ]]
 [[- end ]]
+[[- if .HidesSubcharts ]]
+{{- $_ := set . "crdsplit.hidden" $hidden }}
+[[- end ]]
 [[- if or .HidesValues .HidesSubcharts ]]
-{{- $_ := set . "crdsplit.toRestore" $toRestore }}
 
-{{- /* Takes the keys that match .keys out of the dict .from. */}}
+{{- /* Moves the keys that match .keys from the dict .from to the dict .into. */}}
 {{- define "crdsplit.hide" }}
   {{- range $key := keys .from }}
     {{- if regexMatch $.keys $key }}
-      {{- $_ := unset $.from $key }}
+      {{- $_ := set $.into $key (get $.from $key) }}
+      {{- $_ = unset $.from $key }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -1,8 +1,21 @@
 {{- /* Added by crdsplit. Its name makes Helm run it after every other template. */}}
-[[- if or .HidesValues .HidesSubcharts ]]
-{{- range $table := get . "crdsplit.toRestore" | default list }}
-  {{- range $key, $value := .from }}
-    {{- $_ := set $table.into $key $value }}
+[[- if .HidesValues ]]
+{{- if hasKey . "crdsplit.umbrellaValues" }}
+  {{- /* The umbrella chart sees what upstream's templates have set in their copy of the values. */}}
+  {{- range $key, $value := .Values }}
+    {{- $_ := set (get $ "crdsplit.umbrellaValues") $key $value }}
+  {{- end }}
+{{- end }}
+[[- end ]]
+[[- if .HidesSubcharts ]]
+{{- /* Put back the subcharts that first.yaml has hidden. */}}
+{{- range get . "crdsplit.hidden" | default list }}
+  {{- $host := $ }}
+  {{- range .path }}
+    {{- $host = get $host.Subcharts . }}
+  {{- end }}
+  {{- range $name, $subchart := .subcharts }}
+    {{- $_ := set $host.Subcharts $name $subchart }}
   {{- end }}
 {{- end }}
 [[- end ]]
@@ -11,6 +24,7 @@
 {{- /* The state is copied, since it is about to hold the context that holds it. */}}
 {{- $state := omit (get . "crdsplit.state") }}
 {{- $_ := set $state "parent" . }}
+{{- $_ = set $state "charts" (dict "" .) }}
 {{- $_ = set $state "companion" (get .Subcharts "[[ .Companion ]]") }}
 {{- $_ = set $state "prefix" (print (include "crdsplit.prefix" .) "[[ .Companion ]].") }}
 [[- if .HasSubcharts ]]
