@@ -17,9 +17,10 @@ func (inv *Inventory) Skipping() map[Ref]bool {
 		return slices.Contains(groups, group)
 	}
 	skipping := map[Ref]bool{}
+	others := slices.Concat(inv.Templates, inv.Preparers)
 	for _, t := range inv.Templates {
 		var preparers []*analysis.Script
-		for _, other := range slices.Concat(inv.Templates, inv.Preparers) {
+		for _, other := range others {
 			if other != t && other.script.Affects(t.script) {
 				preparers = append(preparers, other.script)
 			}

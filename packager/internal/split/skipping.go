@@ -25,29 +25,25 @@ func routeTpl(source, helper string) string {
 				continue
 			}
 			args := i + len(" tpl")
-			end := args + commandLength(text[args:])
+			end := commandEnd(text, args)
 			text = text[:i+1] + "list" + text[args:end] + " | include " + strconv.Quote(helper) + text[end:]
 		}
 		return text
 	})
 }
 
-// commandLength returns where the command ends that is open at the start of the rest of an action.
-func commandLength(rest string) int {
-	depth := 0
-	for i := 0; i < len(rest); i = skipString(rest, i) + 1 {
-		endsAction := rest[i:] == "}}" || isSpace(rest[i]) && rest[i+1:] == "-}}"
-		if endsAction || depth == 0 && strings.IndexByte(")|", rest[i]) >= 0 {
-			return i
+// commandEnd returns where the command ends whose operands start at an offset of an action.
+func commandEnd(text string, offset int) int {
+	for {
+		start := len(text) - len(strings.TrimLeft(text[offset:], spaces))
+		if text[start:] == "-}}" {
+			return start - len(" ") // The space belongs to the trim marker.
 		}
-		switch rest[i] {
-		case '(':
-			depth++
-		case ')':
-			depth--
+		offset = operandEnd(text, start)
+		if offset == start {
+			return start
 		}
 	}
-	return len(rest)
 }
 
 // ownGroups returns a pattern for the API groups of upstream's CRDs.

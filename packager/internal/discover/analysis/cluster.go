@@ -15,9 +15,9 @@ var clusterWords = append([]string{"lookup"}, clusterFields...)
 // IsOwnAPI tells whether an API version, as templates ask the cluster for it, is of the chart's own CRDs.
 type IsOwnAPI func(api string) bool
 
-// seesCluster tells whether the script could find out that an earlier install has run. To ask for
+// mayFindInstall tells whether the script could find out that an earlier install has run. To ask for
 // another chart's API by a constant does not count.
-func (s *Script) seesCluster(isOwn IsOwnAPI) bool {
+func (s *Script) mayFindInstall(isOwn IsOwnAPI) bool {
 	if slices.ContainsFunc(s.used, func(f *facts) bool { return slices.ContainsFunc(f.apiChecks, isOwn) }) {
 		return true
 	}

@@ -105,9 +105,7 @@ func (s *survey) addText(ref Ref, text []byte) {
 	if err != nil {
 		return // Helm cannot run it either.
 	}
-	asScript := &Script{Ref: ref, program: s.program}
-	asScript.follow(parsed.Body, ref, map[*parse.Tree]bool{})
-	s.noteUnsure(ref, asScript.traits, parsed.Body)
+	s.noteUnsure(ref, s.program.scriptOf(parsed.Body, ref).traits, parsed.Body)
 }
 
 // addComputed is for a script that computes the name of what it includes. To hide more does no harm,

@@ -105,6 +105,13 @@ func (p *Program) newScript(file *templateFile) *Script {
 	return s
 }
 
+// scriptOf returns what a tree in a file can come to do, though Helm does not run it by itself.
+func (p *Program) scriptOf(tree *parse.Tree, file Ref) *Script {
+	s := &Script{Ref: file, program: p}
+	s.follow(tree, file, map[*parse.Tree]bool{})
+	return s
+}
+
 // follow adds to the script a tree that stands in the file owner, and all that the tree may include.
 func (s *Script) follow(tree *parse.Tree, owner Ref, seen map[*parse.Tree]bool) {
 	if tree == nil || seen[tree] {

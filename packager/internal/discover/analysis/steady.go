@@ -15,7 +15,7 @@ import (
 // than only shape them. Preparers are the other scripts that may change the values that it reads.
 func (s *Script) MaySkipCRDs(preparers []*Script, isOwn IsOwnAPI) bool {
 	j := &steadiness{script: s, writers: append([]*Script{s}, preparers...), isOwn: isOwn}
-	if !slices.ContainsFunc(j.writers, func(writer *Script) bool { return writer.seesCluster(isOwn) }) {
+	if !slices.ContainsFunc(j.writers, func(writer *Script) bool { return writer.mayFindInstall(isOwn) }) {
 		return false
 	}
 	k := s.Sketch()
@@ -118,10 +118,9 @@ func (j *steadiness) ofCall(c call, in scope) bool {
 // ofHelper judges all that a named template reads, apart from what its dot is.
 func (j *steadiness) ofHelper(name string) bool {
 	s := j.script
-	helper := &Script{Ref: s.Ref, program: s.program}
-	helper.follow(s.program.defines[name], s.Ref, map[*parse.Tree]bool{})
+	helper := s.program.scriptOf(s.program.defines[name], s.Ref)
 	mayRunFiles := helper.Has(usesTpl) && len(s.Files) > 0
-	if mayRunFiles || helper.seesCluster(j.isOwn) {
+	if mayRunFiles || helper.mayFindInstall(j.isOwn) {
 		return false
 	}
 	for path := range helper.Reads() {
