@@ -213,13 +213,15 @@ func TestASkippingCompanionSeesTheRestOfTheCluster(t *testing.T) {
 		"templates/b.yaml": when(`and (.Capabilities.APIVersions.Has "apps/v1") `+
 			`(not (.Capabilities.APIVersions.Has "bs.example.com/v1"))`, "bs"),
 		"templates/c.yaml": when(`not (`+liveCRD+`"cs.cs.example.com")`, "cs"),
+		"templates/e.yaml": `{{- $e := .Values.e | default "default" }}` +
+			when(`not (.Capabilities.APIVersions.Has (print $e ".example.com/v1"))`, "{{ $e }}"),
 		"templates/d.yaml": `{{ tpl (.Files.Get "files/d.yaml") . }}`,
 		"files/d.yaml":     when(`not (`+liveCRD+`(print "ds.ds" ".example.com"))`, "ds"),
 	}
 	eachHelmWith(t, files, func(s *subject) {
-		s.must("install app " + s.original)
+		s.must("install app "+s.original, "--set=e=es")
 		s.witness()
-		s.adopt()
+		s.must("install app-crds "+s.companion, append(s.takeOwnership(), "--set=parent.values.e=es")...)
 		s.wantAnnotation(ownerName, "app-crds")
 		s.wantAnnotation("seen", "yes")
 		for _, crd := range s.liveCRDs() {

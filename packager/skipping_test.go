@@ -81,10 +81,30 @@ func TestSkippingTemplatesAreAnnounced(t *testing.T) {
 		shaped + `{{ if not .Values.off }}{{ tpl (` + file + `) (merge $ (dict "ca" $ca)) }}{{ end }}`,
 	}
 	for i, template := range append(skipping, steady...) {
-		pair := mustSplit(t, skippingChart(template).Pack(t), packager.SplitOptions{})
-		readme := testchart.Unpack(t, pair.Companion.Data)["README.md"]
-		if want := i < len(skipping); strings.Contains(readme, "guard=false") != want {
+		if want := i < len(skipping); announcesSkipping(t, skippingChart(template)) != want {
 			t.Errorf("%s: want a caveat: %t", template, want)
 		}
 	}
+}
+
+func TestAnotherTemplatesHelperCanSkipACRD(t *testing.T) {
+	for change, want := range map[string]bool{
+		`set . "install" false`:                   true,
+		`set . (print "inst" "all") false`:        true,
+		`mergeOverwrite . (dict "install" false)`: true,
+		`set . "ca" "text"`:                       false,
+	} {
+		files := skippingChart(`{{ if .Values.crds.install }}CRD{{ end }}`)
+		files["templates/z.yaml"] = `{{ include "change" .Values.crds }}{{ define "change" }}` +
+			`{{ if lookup "v1" "Secret" "ns" "a" }}{{ $_ := ` + change + ` }}{{ end }}{{ end }}`
+		if announcesSkipping(t, files) != want {
+			t.Errorf("%s: want a caveat: %t", change, want)
+		}
+	}
+}
+
+func announcesSkipping(t *testing.T, files testchart.Files) bool {
+	t.Helper()
+	pair := mustSplit(t, files.Pack(t), packager.SplitOptions{})
+	return strings.Contains(testchart.Unpack(t, pair.Companion.Data)["README.md"], "guard=false")
 }

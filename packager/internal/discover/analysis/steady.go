@@ -15,6 +15,11 @@ import (
 // than only shape them. Preparers are the other scripts that may change the values that it reads.
 func (s *Script) MaySkipCRDs(preparers []*Script, isOwn IsOwnAPI) bool {
 	j := &steadiness{script: s, writers: append([]*Script{s}, preparers...), isOwn: isOwn}
+	for _, other := range s.program.Scripts {
+		if other != s && other.mayAffectLoosely(s) && other.mayFindInstall(isOwn) {
+			j.writers = append(j.writers, other)
+		}
+	}
 	if !slices.ContainsFunc(j.writers, func(writer *Script) bool { return writer.mayFindInstall(isOwn) }) {
 		return false
 	}
@@ -37,7 +42,7 @@ func (s *Script) MaySkipCRDs(preparers []*Script, isOwn IsOwnAPI) bool {
 // steadiness judges the expressions of one script.
 type steadiness struct {
 	script *Script
-	// writers are the script and its preparers. Whatever they change counts as unsteady.
+	// writers are the script and those that may change what it reads. All that they change is unsteady.
 	writers []*Script
 	isOwn   IsOwnAPI
 	// printsFiles is set for expressions that print files. The sketch has the guards inside those files.

@@ -79,3 +79,22 @@ func isNewDict(node parse.Node, s scope) bool {
 	}
 	return false
 }
+
+// mayAffectLoosely is Affects for changes to a dict that the text does not identify, such as a helper's dot.
+// One with an unknown key counts only in a tree that looks at the cluster, since many helpers have those.
+func (s *Script) mayAffectLoosely(other *Script) bool {
+	return s.Chart == other.Chart && slices.ContainsFunc(s.used, func(f *facts) bool {
+		looksAtCluster := f.has(seesCluster) || len(f.apiChecks) > 0
+		return looksAtCluster && f.has(changesAnything) || slices.ContainsFunc(f.looseKeys, other.readsKey)
+	})
+}
+
+// readsKey tells whether a key is a step on the way to any value that the script reads.
+func (s *Script) readsKey(key string) bool {
+	for path := range s.Reads() {
+		if slices.Contains(path, key) {
+			return true
+		}
+	}
+	return false
+}
